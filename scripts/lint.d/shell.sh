@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+need_packages shellcheck
+git grep -lzE '^(#!/usr/bin/env bash|# shellcheck shell=bash)$' -- ':!*.md' | xargs -0 shellcheck --external-sources
