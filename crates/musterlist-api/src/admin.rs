@@ -1,0 +1,357 @@
+//! What the admin API takes and gives. Requests refuse unknown fields, so a typo is an error.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::{Invalid, Location, Row, Verdict, VerificationMode, is_server_id, text};
+
+/// One game's list, and its rules.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct App {
+    /// Names the list in URLs; not a secret.
+    pub public_id: String,
+    /// For operators; unique in any letter case.
+    pub name: String,
+    /// What a server must answer before it is listed.
+    pub verification: VerificationMode,
+    /// Players host, so the token is no secret and an entry belongs to its source address.
+    pub open: bool,
+    /// Whether loopback and private addresses are accepted.
+    pub allow_private: bool,
+    /// The cap on live servers, hidden ones included.
+    pub max_servers: u32,
+    /// In an open app, the cap for one address or IPv6 /64.
+    pub max_per_address: u32,
+    /// That cap for addresses in particular networks; the narrowest network counts.
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u32>))]
+    pub network_caps: BTreeMap<IpNet, u32>,
+    /// The list answers 404, and heartbeats 403.
+    pub disabled: bool,
+    /// Seconds since 1970.
+    pub created_at: u64,
+}
+
+impl App {
+    /// An app with the default settings.
+    pub fn new(public_id: String, name: String, created_at: u64) -> Self {
+        Self {
+            public_id,
+            name,
+            verification: VerificationMode::default(),
+            open: false,
+            allow_private: false,
+            max_servers: 100_000,
+            max_per_address: 10,
+            network_caps: BTreeMap::new(),
+            disabled: false,
+            created_at,
+        }
+    }
+
+    /// This app after `change`, if the result keeps every rule.
+    pub fn changed(mut self, change: AppChange) -> Result<Self, Invalid> {
+        if change.public_id.is_some_and(|id| id != self.public_id) {
+            return Err(Invalid::new("publicId", "cannot be changed"));
+        }
+        self.name = change.name.unwrap_or(self.name);
+        self.verification = change.verification.unwrap_or(self.verification);
+        self.open = change.open.unwrap_or(self.open);
+        self.allow_private = change.allow_private.unwrap_or(self.allow_private);
+        self.max_servers = change.max_servers.unwrap_or(self.max_servers);
+        self.max_per_address = change.max_per_address.unwrap_or(self.max_per_address);
+        self.disabled = change.disabled.unwrap_or(self.disabled);
+        for (network, cap) in change.network_caps {
+            let network = parse_network(&network).ok_or_else(|| {
+                Invalid::new("networkCaps", "must have addresses or CIDR networks as keys")
+            })?;
+            match cap {
+                Some(cap) => self.network_caps.insert(network, cap),
+                None => self.network_caps.remove(&network),
+            };
+        }
+        self.check()?;
+        Ok(self)
+    }
+
+    /// The first rule that these settings break.
+    pub fn check(&self) -> Result<(), Invalid> {
+        if !self.public_id.strip_prefix("dscp_").is_some_and(|id| text::is_word(id, b"", 64)) {
+            return Err(Invalid::new("publicId", "must be dscp_ and 1 to 64 letters and digits"));
+        }
+        check_label("name", &self.name, 100)?;
+        if self.name.starts_with("dscp_") || matches!(self.name.as_str(), "." | "..") {
+            return Err(Invalid::new("name", "must not look like a public id or a folder"));
+        }
+        if self.open && matches!(self.verification, VerificationMode::None | VerificationMode::Tcp)
+        {
+            let rule = "must be udp-echo, enet or a2s in an open app, where anyone can heartbeat";
+            return Err(Invalid::new("verification", rule));
+        }
+        check_cap("maxServers", self.max_servers)?;
+        check_cap("maxPerAddress", self.max_per_address)?;
+        self.network_caps.values().try_for_each(|&cap| check_cap("networkCaps", cap))
+    }
+}
+
+fn check_cap(field: &'static str, cap: u32) -> Result<(), Invalid> {
+    match cap {
+        1..=100_000_000 => Ok(()),
+        _ => Err(Invalid::new(field, "must be from 1 to 100000000")),
+    }
+}
+
+fn check_label(field: &'static str, label: &str, longest: usize) -> Result<(), Invalid> {
+    if (1..=longest).contains(&label.chars().count()) && text::clean(label) == label {
+        return Ok(());
+    }
+    let rule = "characters, with no control characters or outer spaces";
+    Err(Invalid::new(field, format_args!("must have 1 to {longest} {rule}")))
+}
+
+/// Reads a CIDR network, or an address as the network of just itself. IPv4-mapped IPv6 is IPv4.
+pub fn parse_network(text: &str) -> Option<IpNet> {
+    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()?.trunc();
+    let address = network.addr().to_canonical();
+    let mapping_bits = if address == network.addr() { 0 } else { 96 };
+    IpNet::new(address, network.prefix_len().checked_sub(mapping_bits)?).ok()
+}
+
+/// Settings for a new app, which needs a name, or changes to one. What is absent stays.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[expect(missing_docs, reason = "the fields are those of `App`")]
+pub struct AppChange {
+    /// At creation only: an id that a shipped game already holds.
+    pub public_id: Option<String>,
+    pub name: Option<String>,
+    pub verification: Option<VerificationMode>,
+    pub open: Option<bool>,
+    pub allow_private: Option<bool>,
+    pub max_servers: Option<u32>,
+    pub max_per_address: Option<u32>,
+    /// Caps to set by network, or to remove with `null`.
+    pub network_caps: BTreeMap<String, Option<u32>>,
+    pub disabled: Option<bool>,
+}
+
+/// An app, and how it is doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct AppStatus {
+    /// The settings.
+    #[serde(flatten)]
+    pub app: App,
+    /// Where hosts and players reach the service.
+    pub service_url: String,
+    /// Where players read this app's list.
+    pub list_url: String,
+    /// Live servers that players see.
+    pub listed_servers: u32,
+    /// Live servers that have not passed their probe.
+    pub hidden_servers: u32,
+    /// Players on the listed servers.
+    pub players: u64,
+}
+
+/// A new app, with its first token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct CreatedApp {
+    /// The app.
+    #[serde(flatten)]
+    pub status: AppStatus,
+    /// Its token.
+    #[serde(flatten)]
+    pub issued: IssuedToken,
+}
+
+/// What is known of a token, which is not the token itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Token {
+    /// Names the token for revoking it; not a secret.
+    pub token_id: String,
+    /// Becomes `meta.location` of every server that uses the token.
+    pub location: Option<String>,
+    /// Whether it is refused.
+    pub revoked: bool,
+    /// Seconds since 1970.
+    pub created_at: u64,
+}
+
+/// A request for a token.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct NewToken {
+    /// The id of a known location.
+    pub location: Option<String>,
+}
+
+/// A token, the one time that it is shown.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct IssuedToken {
+    /// The secret.
+    pub token: String,
+    /// Its name.
+    pub token_id: String,
+}
+
+/// A location to add or replace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct NewLocation {
+    /// By default the id.
+    pub name: Option<String>,
+    /// A `ws://` or `wss://` URL.
+    pub ping_url: Option<String>,
+    /// By default `true`.
+    pub enabled: Option<bool>,
+}
+
+impl Location {
+    /// The first rule that this location breaks.
+    pub fn check(&self) -> Result<(), Invalid> {
+        if !Self::is_id(&self.id) {
+            return Err(Invalid::new("a location id", "must be 1 to 30 of A-Z a-z 0-9 _ -"));
+        }
+        check_label("name", &self.name, 100)?;
+        let is_usable = |url: &str| {
+            let rest = url.strip_prefix("wss://").or_else(|| url.strip_prefix("ws://"));
+            rest.is_some_and(|rest| {
+                !rest.starts_with('/') && text::is_word(rest, b"-._~:/?[]@!$&()*+,;=%", 500)
+            })
+        };
+        match &self.ping_url {
+            Some(url) if !is_usable(url) => {
+                Err(Invalid::new("pingUrl", "must be a URL like wss://ams.example.com/ws/"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Whom a ban keeps out. Text that reads as an address or a network is one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum BanTarget {
+    /// Matched against both the source and `ip`.
+    Network(IpNet),
+    /// One server.
+    ServerId(String),
+}
+
+impl FromStr for BanTarget {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match parse_network(text) {
+            Some(network) => Ok(Self::Network(network)),
+            None if is_server_id(text) => Ok(Self::ServerId(text.to_owned())),
+            None => {
+                Err(Invalid::new("target", "must be an address, a CIDR network or a server id"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for BanTarget {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Network(network) => network.fmt(out),
+            Self::ServerId(id) => id.fmt(out),
+        }
+    }
+}
+
+impl TryFrom<String> for BanTarget {
+    type Error = Invalid;
+
+    fn try_from(text: String) -> Result<Self, Invalid> {
+        text.parse()
+    }
+}
+
+impl From<BanTarget> for String {
+    fn from(target: BanTarget) -> Self {
+        target.to_string()
+    }
+}
+
+/// A ban in one app.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Ban {
+    /// An address, a CIDR network or a server id.
+    #[cfg_attr(feature = "openapi", schema(value_type = String, example = "203.0.113.0/24"))]
+    pub target: BanTarget,
+    /// What the host is told.
+    #[serde(default)]
+    pub reason: Option<String>,
+}
+
+impl Ban {
+    /// The first rule that this ban breaks.
+    pub fn check(&self) -> Result<(), Invalid> {
+        self.reason.as_ref().map_or(Ok(()), |reason| check_label("reason", reason, 200))
+    }
+}
+
+/// A live server as its operator sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct LiveServer {
+    /// What players see, or would.
+    pub server: Row,
+    /// Whether they see it.
+    pub listed: bool,
+    /// Where its check stands; `null` in mode `none`.
+    pub verified: Option<Verdict>,
+    /// Why the last round of probes failed.
+    pub last_probe_error: Option<String>,
+    /// Where its last heartbeat came from.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    pub source: IpAddr,
+    /// Where its probe goes, if not to its port.
+    pub query_port: Option<u16>,
+    /// Seconds since its last heartbeat.
+    pub seconds_since_heartbeat: u32,
+}
+
+/// A page of an app's live servers, hidden ones too.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct LiveServers {
+    /// This page.
+    pub servers: Vec<LiveServer>,
+    /// The matches before paging.
+    pub total_servers: u32,
+}
+
+/// An app's totals at one minute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Sample {
+    /// Seconds since 1970.
+    pub at: u64,
+    /// Listed servers.
+    pub servers: u32,
+    /// Players on them.
+    pub players: u64,
+}

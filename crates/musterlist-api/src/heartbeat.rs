@@ -1,0 +1,274 @@
+//! What a game server sends to be listed, and what it is told.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{IdentityKey, Invalid, Meta, Row, Verdict, VerificationMode, json, text};
+
+const PORTS: RangeInclusive<u16> = 1..=u16::MAX;
+const COUNTS: RangeInclusive<u32> = 0..=Heartbeat::MAX_COUNT;
+const LONGEST_NAME: usize = 100;
+const LONGEST_VERSION: usize = 200;
+
+/// A server's whole state: the body of `POST /v1/heartbeat`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Heartbeat {
+    /// 1 to 100 characters, once controls and bidirectional overrides are removed and it is trimmed.
+    #[cfg_attr(feature = "openapi", schema(min_length = 1, example = "EU West #1"))]
+    pub name: String,
+    /// Where players connect.
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 65535))]
+    pub port: u16,
+    /// May exceed `maxPlayers`.
+    #[cfg_attr(feature = "openapi", schema(maximum = 1000000))]
+    pub players: u32,
+    /// How many players fit.
+    #[cfg_attr(feature = "openapi", schema(maximum = 1000000))]
+    pub max_players: u32,
+    /// The address to list; by default the one that the request came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, example = "203.0.113.7"))]
+    pub ip: Option<IpAddr>,
+    /// By default `ip:port`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(pattern = r"^[A-Za-z0-9._:\[\]-]{1,128}$"))]
+    pub server_id: Option<String>,
+    /// Where the reachability probe goes, if not to `port`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 65535))]
+    pub query_port: Option<u16>,
+    /// The game's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(max_length = 200))]
+    pub version: Option<String>,
+    /// Anything else: at most 2,048 bytes as compact JSON, and 16 levels deep.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub meta: Option<Meta>,
+    /// The key that the game's own handshake proves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity_key: Option<IdentityKey>,
+    /// The instance number of the server's LAN beacon.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(format = Int64, minimum = 1, maximum = 4294967295u32))]
+    pub instance: Option<u32>,
+}
+
+impl Heartbeat {
+    /// The largest body.
+    pub const MAX_BYTES: usize = 16 * 1024;
+    /// The largest `players` and `maxPlayers`.
+    pub const MAX_COUNT: u32 = 1_000_000;
+
+    /// Reads and checks a request's body.
+    pub fn parse(body: &[u8]) -> Result<Self, Invalid> {
+        let fields = HeartbeatFields::parse(body)?;
+        let missing = |field| Invalid::new(field, "is required");
+        Ok(Self {
+            name: fields.name.ok_or_else(|| missing("name"))?,
+            port: fields.port.ok_or_else(|| missing("port"))?,
+            players: fields.players.ok_or_else(|| missing("players"))?,
+            max_players: fields.max_players.ok_or_else(|| missing("maxPlayers"))?,
+            ip: fields.ip,
+            server_id: fields.server_id,
+            query_port: fields.query_port,
+            version: fields.version,
+            meta: fields.meta,
+            identity_key: fields.identity_key,
+            instance: fields.instance,
+        })
+    }
+
+    /// The request's body.
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a heartbeat has only string keys")
+    }
+
+    /// This heartbeat as the service would read it, or the rule for which it would be refused.
+    pub fn checked(&self) -> Result<Self, Invalid> {
+        Self::parse(&self.to_json())
+    }
+
+    /// The row that lists this heartbeat, when it came from `source`.
+    pub fn into_row(self, source: IpAddr) -> Row {
+        let ip = self.ip.unwrap_or(source).to_canonical();
+        Row {
+            server_id: self.server_id.unwrap_or_else(|| SocketAddr::new(ip, self.port).to_string()),
+            name: self.name,
+            ip,
+            port: self.port,
+            players: self.players,
+            max_players: self.max_players,
+            version: self.version,
+            meta: self.meta,
+            identity_key: self.identity_key,
+            instance: self.instance,
+        }
+    }
+}
+
+/// Any of the fields of a [`Heartbeat`], each checked by its rule, as a status file holds them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the fields are those of `Heartbeat`")]
+pub struct HeartbeatFields {
+    pub name: Option<String>,
+    pub port: Option<u16>,
+    pub players: Option<u32>,
+    pub max_players: Option<u32>,
+    pub ip: Option<IpAddr>,
+    pub server_id: Option<String>,
+    pub query_port: Option<u16>,
+    pub version: Option<String>,
+    pub meta: Option<Meta>,
+    pub identity_key: Option<IdentityKey>,
+    pub instance: Option<u32>,
+}
+
+impl HeartbeatFields {
+    /// Reads a JSON object. Unknown fields are ignored, and `null` equals absent.
+    pub fn parse(body: &[u8]) -> Result<Self, Invalid> {
+        if body.len() > Heartbeat::MAX_BYTES {
+            return Err(Invalid::new("the body", "must be at most 16 KiB"));
+        }
+        let body = str::from_utf8(body).map_err(|_| Invalid::new("the body", "must be UTF-8"))?;
+        let members = json::members(body.trim_start_matches('\u{feff}')).map_err(|error| {
+            Invalid::new("the body", format_args!("must be a JSON object: {error}"))
+        })?;
+        let mut fields = Self::default();
+        for (key, value) in members {
+            if value.get() != "null" {
+                fields.read(&key, value)?;
+            }
+        }
+        Ok(fields)
+    }
+
+    fn read(&mut self, key: &str, value: &RawValue) -> Result<(), Invalid> {
+        match key {
+            "name" => self.name = Some(name(value)?),
+            "port" => self.port = Some(integer("port", value, PORTS)?),
+            "players" => self.players = Some(integer("players", value, COUNTS)?),
+            "maxPlayers" => self.max_players = Some(integer("maxPlayers", value, COUNTS)?),
+            "ip" => self.ip = Some(ip(value)?),
+            "serverId" => self.server_id = Some(server_id(value)?),
+            "queryPort" => self.query_port = Some(integer("queryPort", value, PORTS)?),
+            "version" => self.version = Some(version(value)?),
+            "meta" => self.meta = Some(Meta::from_raw(value)?),
+            "identityKey" => self.identity_key = Some(string("identityKey", value)?.parse()?),
+            "instance" => self.instance = Some(integer("instance", value, 1..=u32::MAX)?),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+/// Whether `id` can name a server.
+pub fn is_server_id(id: &str) -> bool {
+    text::is_word(id, b"._:[]-", 128)
+}
+
+fn string<'a>(field: &'static str, value: &'a RawValue) -> Result<Cow<'a, str>, Invalid> {
+    json::string(value.get()).map_err(|_| {
+        if value.get().starts_with('"') {
+            Invalid::new(field, "must be valid Unicode, with no lone surrogate")
+        } else {
+            Invalid::new(field, "must be a string")
+        }
+    })
+}
+
+/// Read as a double, since Godot and Lua write every number as one.
+fn integer<T>(field: &'static str, value: &RawValue, range: RangeInclusive<T>) -> Result<T, Invalid>
+where
+    T: TryFrom<i64> + PartialOrd + Display,
+{
+    text::decimal(value.get())
+        .filter(|&number| number as i64 as f64 == number)
+        .and_then(|number| T::try_from(number as i64).ok())
+        .filter(|number| range.contains(number))
+        .ok_or_else(|| {
+            let (least, most) = (range.start(), range.end());
+            Invalid::new(field, format_args!("must be an integer from {least} to {most}"))
+        })
+}
+
+fn name(value: &RawValue) -> Result<String, Invalid> {
+    let name = text::clean(&string("name", value)?);
+    if (1..=LONGEST_NAME).contains(&name.chars().count()) {
+        return Ok(name);
+    }
+    let rule = "characters, not counting control characters and outer spaces";
+    Err(Invalid::new("name", format_args!("must have 1 to {LONGEST_NAME} {rule}")))
+}
+
+fn version(value: &RawValue) -> Result<String, Invalid> {
+    let version = string("version", value)?;
+    if version.chars().count() <= LONGEST_VERSION {
+        return Ok(version.into_owned());
+    }
+    Err(Invalid::new("version", format_args!("must have at most {LONGEST_VERSION} characters")))
+}
+
+fn ip(value: &RawValue) -> Result<IpAddr, Invalid> {
+    let rule = "must be an IPv4 or IPv6 address, with no port, brackets or host name";
+    let ip: IpAddr = string("ip", value)?.parse().map_err(|_| Invalid::new("ip", rule))?;
+    Ok(ip.to_canonical())
+}
+
+fn server_id(value: &RawValue) -> Result<String, Invalid> {
+    let id = string("serverId", value)?;
+    if is_server_id(&id) {
+        return Ok(id.into_owned());
+    }
+    Err(Invalid::new("serverId", "must be 1 to 128 of A-Z a-z 0-9 . _ : [ ] -"))
+}
+
+/// The answer to an accepted heartbeat.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct HeartbeatAnswer {
+    /// Always `false`.
+    pub error: bool,
+    /// The entry's id, to be sent back in later heartbeats.
+    pub server_id: String,
+    /// The address that is listed.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    pub ip: IpAddr,
+    /// The entry's life in seconds.
+    pub expires_in: u32,
+    /// What the server must answer to be listed.
+    pub verification_mode: VerificationMode,
+    /// Where that check stands; `null` in mode `none`.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub verified: Option<Verdict>,
+    /// What the last round of probes tried, what happened and the usual cure, if it failed.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub last_probe_error: Option<String>,
+}
+
+impl HeartbeatAnswer {
+    /// Whether players see the server.
+    pub fn is_listed(&self) -> bool {
+        matches!(self.verified, None | Some(Verdict::Verified))
+    }
+}
+
+/// The answer to `DELETE /v1/servers/{serverId}`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct DelistAnswer {
+    /// Always `false`.
+    pub error: bool,
+    /// The id that was asked for.
+    pub server_id: String,
+    /// Whether there was such an entry.
+    pub removed: bool,
+}

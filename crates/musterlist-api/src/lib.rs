@@ -1,0 +1,41 @@
+//! The HTTP contract of musterlist: what travels, what is valid, and what a query means.
+//!
+//! The service, its index and the client all take their rules from here. Nothing here does I/O.
+//!
+//! ```
+//! use musterlist_api::{Heartbeat, Operator, Query};
+//!
+//! let body = br#"{"name":"Attic","port":7777,"players":3,"maxPlayers":8,"meta":{"wave":7}}"#;
+//! let row = Heartbeat::parse(body)?.into_row("203.0.113.9".parse()?);
+//! assert_eq!(row.server_id, "203.0.113.9:7777");
+//!
+//! let query = Query::new().has_slots(true).meta("wave", Operator::Ge, 5);
+//! assert!(query.matches(&row));
+//! assert_eq!(query.to_string(), "hasSlots=true&meta.wave%5Bge%5D=5");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#[cfg(feature = "admin")]
+pub mod admin;
+pub mod echo;
+mod error;
+mod heartbeat;
+mod identity;
+mod json;
+mod list;
+mod meta;
+mod query;
+mod text;
+mod verification;
+
+pub use error::{ErrorBody, Invalid, reason};
+pub use heartbeat::{DelistAnswer, Heartbeat, HeartbeatAnswer, HeartbeatFields, is_server_id};
+pub use identity::IdentityKey;
+pub use list::{Location, Locations, Page, Row, Summary, ValueCount};
+pub use meta::{Meta, MetaValue};
+pub use query::{
+    Comparable, Condition, LatencyRules, Operator, ParsedQuery, Query, Rank, Sort, SortField,
+    SortKey,
+};
+pub use text::Folded;
+pub use verification::{Verdict, VerificationMode};

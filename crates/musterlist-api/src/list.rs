@@ -1,0 +1,139 @@
+//! What the public routes answer.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{IdentityKey, Meta, text};
+
+/// One listed server.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Row {
+    /// Unique in its app.
+    pub server_id: String,
+    /// Chosen by the host: show it as text.
+    pub name: String,
+    /// The address to connect to.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    pub ip: IpAddr,
+    /// The port to connect to.
+    pub port: u16,
+    /// The host's claim; may exceed `maxPlayers`.
+    pub players: u32,
+    /// How many players fit.
+    pub max_players: u32,
+    /// The game's version.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub version: Option<String>,
+    /// Whatever else the host sent.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub meta: Option<Meta>,
+    /// The key that the game's own handshake can check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity_key: Option<IdentityKey>,
+    /// The instance number of the server's LAN beacon.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(format = Int64))]
+    pub instance: Option<u32>,
+}
+
+impl Row {
+    /// Where players connect.
+    pub fn address(&self) -> SocketAddr {
+        SocketAddr::new(self.ip, self.port)
+    }
+
+    /// Whether one more player fits.
+    pub fn has_slots(&self) -> bool {
+        self.players < self.max_players
+    }
+}
+
+/// The answer to `GET /v1/apps/{publicId}/servers`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Page {
+    /// Always `false`.
+    pub error: bool,
+    /// This page's rows.
+    pub servers: Vec<Row>,
+    /// The exact number of matches, before paging.
+    pub total_servers: u32,
+    /// How many rows this page has.
+    pub returned: u32,
+    /// The page size that was used.
+    pub limit: u32,
+    /// The offset that was used.
+    pub offset: u32,
+    /// The parameters that had no effect, in query order; at most 16.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
+}
+
+/// A zone to which clients measure their latency.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Location {
+    /// What servers put in `meta.location`.
+    #[cfg_attr(feature = "openapi", schema(pattern = "^[A-Za-z0-9_-]{1,30}$"))]
+    pub id: String,
+    /// For people.
+    pub name: String,
+    /// A WebSocket in that zone that answers `ping` with `pong`.
+    #[cfg_attr(feature = "openapi", schema(required))]
+    pub ping_url: Option<String>,
+    /// Only informs: a disabled location is still known.
+    pub enabled: bool,
+}
+
+impl Location {
+    /// Whether `id` can name a location.
+    pub fn is_id(id: &str) -> bool {
+        text::is_word(id, b"_-", 30)
+    }
+}
+
+/// The answer to `GET /v1/locations`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Locations {
+    /// Always `false`.
+    pub error: bool,
+    /// Sorted by id.
+    pub locations: Vec<Location>,
+    /// How many there are.
+    pub returned: u32,
+}
+
+/// The answer to `GET /v1/apps/{publicId}/summary`: totals, and what filter menus offer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Summary {
+    /// Always `false`.
+    pub error: bool,
+    /// Whether anyone can list a server in this app.
+    pub open: bool,
+    /// The listed servers.
+    pub servers: u32,
+    /// The players on them.
+    pub players: u64,
+    /// The commonest versions, commonest first.
+    pub versions: Vec<ValueCount>,
+    /// For the commonest meta keys, their commonest values, commonest first.
+    pub meta: BTreeMap<String, Vec<ValueCount>>,
+}
+
+/// A value, and how many listed servers a filter on it finds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ValueCount {
+    /// The value's text, ready to be used as an operand.
+    pub value: String,
+    /// How many servers have it.
+    pub servers: u32,
+}

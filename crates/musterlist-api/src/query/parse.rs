@@ -1,0 +1,120 @@
+//! Reads a URL's query string. A shipped game cannot be patched, so what we do not understand is
+//! ignored and named, never refused.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use super::{Condition, Operator, Query, members};
+use crate::{Folded, Invalid, text};
+
+const MAX_BYTES: usize = 8 * 1024;
+const MAX_CONDITIONS: usize = 32;
+const MAX_IDS: usize = 100;
+const MAX_IGNORED: usize = 16;
+
+/// Which `latency.LOCATION` entries count.
+#[derive(Clone, Copy)]
+pub struct LatencyRules<'a> {
+    /// Whether an id names a known location.
+    pub is_known: &'a dyn Fn(&str) -> bool,
+    /// How many entries count, in byte order of the id.
+    pub most: usize,
+}
+
+/// A query, and what it was told in vain.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ParsedQuery {
+    /// What counts.
+    pub query: Query,
+    /// The names of parameters that had no effect: in query order, once each, at most 16.
+    pub ignored: Vec<String>,
+}
+
+impl Query {
+    /// Reads the part of a URL after `?`. Only a query that is over a size limit is refused.
+    pub fn parse(encoded: &str, rules: LatencyRules<'_>) -> Result<ParsedQuery, Invalid> {
+        if encoded.len() > MAX_BYTES {
+            return Err(Invalid::new("the query", "must be at most 8 KiB"));
+        }
+        let mut query = Self::new();
+        let mut seen = BTreeSet::new();
+        let mut parameters: Vec<(Cow<'_, str>, bool)> = Vec::new();
+        for (name, value) in form_urlencoded::parse(encoded.as_bytes()) {
+            let understood = match name.strip_prefix("meta.") {
+                Some(target) => condition(target, &value).map(|found| query.meta.push(found)),
+                None if seen.insert(name.clone()) => query.read(&name, &value, rules),
+                None => continue,
+            };
+            if query.meta.len() > MAX_CONDITIONS {
+                let rule = format_args!("must have at most {MAX_CONDITIONS} meta conditions");
+                return Err(Invalid::new("the query", rule));
+            }
+            parameters.push((name, understood.is_some()));
+        }
+        if query.ids.len() > MAX_IDS {
+            return Err(Invalid::new("ids", format_args!("must name at most {MAX_IDS} servers")));
+        }
+        while query.latencies.len() > rules.most {
+            query.latencies.pop_last();
+        }
+
+        let mut ignored: Vec<String> = Vec::new();
+        for (name, understood) in parameters {
+            let counts = understood && query.is_in_force(&name);
+            if !counts && ignored.len() < MAX_IGNORED && !ignored.iter().any(|known| *known == name)
+            {
+                ignored.push(name.into_owned());
+            }
+        }
+        Ok(ParsedQuery { query, ignored })
+    }
+
+    /// Takes one parameter, or returns `None` if it is unknown or its value is unusable.
+    fn read(&mut self, name: &str, value: &str, rules: LatencyRules<'_>) -> Option<()> {
+        let filled = Some(value).filter(|value| !value.is_empty());
+        match name {
+            "limit" => self.limit = clamped(value, 1..=Self::MAX_LIMIT)?,
+            "offset" => self.offset = clamped(value, 0..=Self::MAX_OFFSET)?,
+            "search" => self.search = filled.map(Folded::new),
+            "version" => self.version = filled.map(str::to_owned),
+            "hasSlots" => self.has_slots = Some(value.to_ascii_lowercase().parse().ok()?),
+            "maxLatencyMs" => self.max_latency_ms = Some(within(value, 1..=Self::MAX_LATENCY_MS)?),
+            "sort" => self.sort = value.parse().ok()?,
+            "ids" => self.ids = members(value).map(str::to_owned).collect(),
+            "after" => self.after = Some(value.to_owned()),
+            _ => {
+                let location = name.strip_prefix("latency.").filter(|id| (rules.is_known)(id))?;
+                let ms = within(value, 0..=Self::MAX_LATENCY_MS)?;
+                self.latencies.insert(location.to_owned(), ms);
+            }
+        }
+        Some(())
+    }
+
+    /// Whether a parameter that was understood still counts beside all the others.
+    fn is_in_force(&self, name: &str) -> bool {
+        match name {
+            "maxLatencyMs" => self.ceiling().is_some(),
+            "after" => self.cursor().is_some(),
+            _ => name.strip_prefix("latency.").is_none_or(|id| self.latencies.contains_key(id)),
+        }
+    }
+}
+
+/// Reads `KEY` or `KEY[OP]`.
+fn condition(target: &str, operand: &str) -> Option<Condition> {
+    let (key, operator) = match target.strip_suffix(']').and_then(|open| open.rsplit_once('[')) {
+        Some((key, name)) => (key, Operator::from_name(name)?),
+        None => (target, Operator::Eq),
+    };
+    (!key.is_empty()).then(|| Condition::new(key, operator, operand))
+}
+
+fn clamped(value: &str, range: RangeInclusive<u32>) -> Option<u32> {
+    text::integer(value)?.clamp((*range.start()).into(), (*range.end()).into()).try_into().ok()
+}
+
+fn within(value: &str, range: RangeInclusive<u32>) -> Option<u32> {
+    text::integer(value)?.try_into().ok().filter(|number| range.contains(number))
+}

@@ -1,0 +1,13 @@
+//! The contract, rule by rule.
+
+mod heartbeat;
+mod query;
+
+/// Property tests are seeded, so that a failure repeats.
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
