@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod a2s;
 #[cfg(feature = "admin")]
 pub mod admin;
 pub mod echo;

@@ -1,5 +1,6 @@
 //! The contract, rule by rule.
 
+mod a2s;
 mod heartbeat;
 mod query;
 
