@@ -1,0 +1,144 @@
+//! The sockets and the clock under an announcer or a browser.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::Route;
+use super::interfaces::{SCAN_INTERVAL, Watcher};
+use super::udp::Udp;
+use crate::{Arrival, Destination, IPV6_GROUP, Interface, Transmit};
+
+/// No datagram is longer, so none is cut down to a size that could pass for a beacon.
+const LARGEST_READ: usize = 1 << 16;
+
+#[derive(Debug)]
+pub(super) struct Transport {
+    /// On the beacon port, to listen and to answer.
+    shared: Pair,
+    /// On ports of our own, for all else. Answers to forged addresses wait in the shared sockets'
+    /// send buffers for neighbours that do not exist, and must not crowd out the broadcasts.
+    own: Pair,
+    watcher: Watcher,
+    joined: Vec<u32>,
+    failures: BTreeMap<SocketAddr, io::Error>,
+    buffer: Vec<u8>,
+    start: Instant,
+}
+
+/// A socket for each address family, as far as the machine has it.
+#[derive(Debug)]
+struct Pair {
+    v4: io::Result<Udp>,
+    v6: io::Result<Udp>,
+}
+
+impl Transport {
+    pub(super) fn open(port: u16) -> io::Result<Self> {
+        if port == 0 {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the beacon port cannot be 0"));
+        }
+        let (shared, own) = (Pair::bind(port), Pair::bind(0));
+        Ok(Self {
+            shared,
+            own: Pair { v4: Ok(own.v4?), v6: own.v6 },
+            watcher: Watcher::start()?,
+            joined: Vec::new(),
+            failures: BTreeMap::new(),
+            buffer: vec![0; LARGEST_READ],
+            start: Instant::now(),
+        })
+    }
+
+    /// Fails unless the beacon port is open.
+    pub(super) fn listening(self) -> io::Result<Self> {
+        self.shared.v4.as_ref().map_err(copy)?;
+        Ok(self)
+    }
+
+    pub(super) fn listen_error(&self) -> Option<&io::Error> {
+        self.shared.v4.as_ref().err()
+    }
+
+    pub(super) fn now(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    /// The interfaces if they have changed, with the IPv6 group joined on each.
+    pub(super) fn changed_interfaces(&mut self) -> Option<Vec<Interface>> {
+        let interfaces = self.watcher.change()?;
+        self.failures.clear();
+        if let Ok(Udp { socket, .. }) = &self.shared.v6 {
+            // An index may have passed to a new device, which the old membership does not cover.
+            for index in self.joined.drain(..) {
+                let _ = socket.leave_multicast_v6(&IPV6_GROUP, index);
+            }
+            let indices = interfaces.iter().map(|interface| interface.index);
+            self.joined
+                .extend(indices.filter(|&i| socket.join_multicast_v6(&IPV6_GROUP, i).is_ok()));
+        }
+        Some(interfaces)
+    }
+
+    pub(super) fn receive(&mut self, mut handle: impl FnMut(Arrival, &[u8])) {
+        for udp in self.own.sockets().chain(self.shared.sockets()) {
+            udp.receive(&mut self.buffer, &mut handle);
+        }
+    }
+
+    pub(super) fn send(&mut self, transmit: Transmit<'_>) {
+        if transmit.is_answer {
+            // The prober asks again, and strangers' addresses must not grow the table of failures.
+            let _ = self.shared.send(transmit);
+        } else if let Err(error) = self.own.send(transmit) {
+            self.failures.insert(transmit.to, error);
+        } else {
+            self.failures.remove(&transmit.to);
+        }
+    }
+
+    pub(super) fn routes<'a>(&'a self, all: &'a [Destination]) -> impl Iterator<Item = Route<'a>> {
+        all.iter()
+            .map(|destination| Route { destination, error: self.failures.get(&destination.to) })
+    }
+
+    /// Sleeps until a datagram arrives, `deadline` or `limit` passes, or interfaces may differ.
+    pub(super) fn wait(&self, deadline: Option<Duration>, limit: Duration) {
+        let until_deadline = deadline.map_or(limit, |deadline| deadline.saturating_sub(self.now()));
+        let time = until_deadline.min(limit).min(SCAN_INTERVAL / 2);
+        let timeout = Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos() as _ };
+        let sockets = self.own.sockets().chain(self.shared.sockets());
+        let mut fds: Vec<_> = sockets.map(|udp| PollFd::new(&udp.socket, PollFlags::IN)).collect();
+        match rustix::event::poll(&mut fds, Some(&timeout)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            // Returning at once would make the caller's loop spin.
+            Err(_) => thread::sleep(time),
+        }
+    }
+}
+
+impl Pair {
+    fn bind(port: u16) -> Self {
+        Self {
+            v4: Udp::bind((Ipv4Addr::UNSPECIFIED, port).into()),
+            v6: Udp::bind((Ipv6Addr::UNSPECIFIED, port).into()),
+        }
+    }
+
+    fn sockets(&self) -> impl Iterator<Item = &Udp> {
+        self.v4.iter().chain(&self.v6)
+    }
+
+    fn send(&self, transmit: Transmit<'_>) -> io::Result<()> {
+        let udp = if transmit.to.is_ipv4() { &self.v4 } else { &self.v6 };
+        udp.as_ref().map_err(copy)?.send(transmit)
+    }
+}
+
+fn copy(error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), error.to_string())
+}
