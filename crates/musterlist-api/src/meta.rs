@@ -133,6 +133,11 @@ impl<'a> MetaValue<'a> {
         }
     }
 
+    /// The string, if this is one.
+    pub fn as_str(&self) -> Option<&str> {
+        matches!(self, Self::String(_)).then(|| self.text())
+    }
+
     /// Whether this is a JSON number written with a point or an exponent.
     pub fn is_float(&self) -> bool {
         matches!(self, Self::Number(text) if text.contains(['.', 'e', 'E']))

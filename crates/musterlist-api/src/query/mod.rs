@@ -167,10 +167,7 @@ impl Query {
 
     /// How far away `row` is, if its location was measured.
     pub fn latency_of(&self, row: &Row) -> Option<u32> {
-        match meta_of(row, Meta::LOCATION)? {
-            MetaValue::String(location) => self.latencies.get(&*location).copied(),
-            _ => None,
-        }
+        self.latencies.get(meta_of(row, Meta::LOCATION)?.as_str()?).copied()
     }
 
     /// Whether `row` passes every filter.

@@ -1,0 +1,45 @@
+//! A text for each slot, lying together in memory.
+
+const BLOCK: usize = 64;
+
+/// Texts in blocks that are edited in place, so there is never garbage to collect.
+#[derive(Default)]
+pub(crate) struct Texts(Vec<Block>);
+
+struct Block {
+    text: String,
+    bounds: [u32; BLOCK + 1],
+}
+
+impl Texts {
+    #[inline]
+    pub(crate) fn get(&self, slot: u32) -> &str {
+        let (block, index) = (&self.0[slot as usize / BLOCK], slot as usize % BLOCK);
+        &block.text[block.bounds[index] as usize..block.bounds[index + 1] as usize]
+    }
+
+    /// Sets the text of a slot that is at most one past the highest so far.
+    pub(crate) fn set(&mut self, slot: u32, text: &str) {
+        if slot as usize / BLOCK == self.0.len() {
+            self.0.reserve_exact(usize::from(self.0.is_empty()));
+            self.0.push(Block { text: String::new(), bounds: [0; BLOCK + 1] });
+        }
+        let (block, index) = (&mut self.0[slot as usize / BLOCK], slot as usize % BLOCK);
+        let (start, end) = (block.bounds[index], block.bounds[index + 1]);
+        make_room(&mut block.text, text.len());
+        block.text.replace_range(start as usize..end as usize, text);
+        for bound in &mut block.bounds[index + 1..] {
+            *bound = *bound - end + start + text.len() as u32;
+        }
+    }
+}
+
+/// Keeps `text`'s capacity close to its length plus `more`; doubling would waste a third.
+pub(crate) fn make_room(text: &mut String, more: usize) {
+    let needed = text.len() + more;
+    if text.capacity() < needed {
+        text.reserve_exact(more + needed / 4);
+    } else if text.capacity() > 2 * needed + 64 {
+        text.shrink_to(needed + needed / 4);
+    }
+}

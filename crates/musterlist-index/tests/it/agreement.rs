@@ -1,0 +1,148 @@
+//! Random heartbeats, verdicts, delists and expiries, with queries between them.
+
+use fastrand::Rng;
+use musterlist_api::{Operator, Query};
+use musterlist_index::{Index, Scope};
+
+use crate::plain::{Plain, Server};
+use crate::{random, summary};
+
+struct Pair {
+    index: Index,
+    plain: Plain,
+    rng: Rng,
+    ids: usize,
+    now: u64,
+    peak: usize,
+}
+
+impl Pair {
+    fn new(seed: u64, ids: usize) -> Self {
+        let (index, plain) = Default::default();
+        Self { index, plain, rng: Rng::with_seed(seed), ids, now: 1 << 50, peak: 0 }
+    }
+
+    /// Mostly later than the last, but with ties and stragglers.
+    fn time(&mut self) -> u64 {
+        self.now += self.rng.u64(..3);
+        self.now - if self.rng.u8(..10) == 0 { self.rng.u64(..500) } else { 0 }
+    }
+
+    fn put(&mut self, id: String) {
+        let mut row = random::row(&mut self.rng, id.clone());
+        if let Some(Server { row: old, .. }) = self.plain.0.get(&id).filter(|_| self.rng.bool()) {
+            let meta = old.meta.as_ref().map(|meta| meta.with("xp", self.rng.u8(..)));
+            row = musterlist_api::Row { players: row.players, meta, ..old.clone() };
+        }
+        let (listed, updated_at) = (self.rng.u8(..5) > 0, self.time());
+        let before = self.index.slot(&id);
+        let slot = self.index.put(&row, listed, updated_at);
+        self.plain.0.insert(id, Server { row, listed, updated_at });
+        self.peak = self.peak.max(self.plain.0.len());
+        assert!(before.is_none_or(|before| before == slot), "a slot is stable");
+        assert!((slot.0 as usize) < self.peak, "slots are reused");
+    }
+
+    fn remove(&mut self, id: &str) {
+        self.index.remove(self.index.slot(id).unwrap());
+        self.plain.0.remove(id);
+        assert_eq!(self.index.slot(id), None);
+    }
+
+    fn step(&mut self) {
+        let (id, now) = (random::id(self.rng.usize(..self.ids)), self.time());
+        match (self.rng.u8(..8), self.index.slot(&id), self.plain.0.get_mut(&id)) {
+            (0, Some(_), _) => self.remove(&id),
+            (1, Some(slot), Some(server)) => {
+                server.listed = self.rng.bool();
+                self.index.set_listed(slot, server.listed);
+            }
+            (2 | 3, Some(slot), Some(server)) => {
+                server.updated_at = now;
+                self.index.touch(slot, now);
+                assert_eq!(self.index.updated_at(slot), now);
+            }
+            _ => self.put(id),
+        }
+    }
+
+    fn expire(&mut self, percent: usize) {
+        let mut oldest: Vec<_> =
+            self.plain.0.iter().map(|(id, server)| (server.updated_at, id.clone())).collect();
+        oldest.sort();
+        oldest[..oldest.len() * percent / 100].iter().for_each(|(_, id)| self.remove(id));
+    }
+
+    fn ask(&mut self) {
+        let query = random::query(&mut self.rng, self.ids);
+        let scope =
+            random::pick(&mut self.rng, &[Scope::Listed, Scope::Listed, Scope::Hidden, Scope::All]);
+        let all = self.plain.select(&query, scope);
+        let end = all.len().saturating_sub(2);
+        for offset in [0, self.rng.usize(..=all.len()), self.rng.usize(..=all.len()), end, 1 << 30]
+        {
+            let query = query.clone().offset(offset as u32);
+            let found = self.index.select(&query, scope);
+            let page: Vec<_> = all.iter().skip(offset).take(query.limit as usize).collect();
+            let ids: Vec<_> = found.slots.iter().map(|&slot| self.index.id(slot)).collect();
+            let expected: Vec<_> = page.iter().map(|row| row.server_id.as_str()).collect();
+            assert_eq!((found.total as usize, ids), (all.len(), expected), "{scope:?} {query}");
+            if let Some(row) = page.first() {
+                assert_eq!(self.index.json(found.slots[0]), serde_json::to_vec(row).unwrap());
+            }
+        }
+    }
+
+    fn run(mut self, rounds: usize, steps: usize, queries: usize) {
+        (0..self.ids).for_each(|number| self.put(random::id(number)));
+        for round in 1..=rounds {
+            for _ in 0..queries {
+                (0..steps).for_each(|_| self.step());
+                self.ask();
+            }
+            assert_eq!(self.index.counts(), self.plain.counts());
+            summary::check(&self.index.summary(), &self.plain);
+            self.expire([100, 5, 90, 30][round % 4]);
+        }
+    }
+}
+
+#[test]
+fn small_fleets_agree_with_the_plain_list() {
+    for seed in 0..24 {
+        Pair::new(seed, 1 + seed as usize * 3).run(5, 3, 25);
+    }
+}
+
+#[test]
+fn a_middling_fleet_agrees_with_the_plain_list() {
+    Pair::new(100, 700).run(5, 15, 100);
+}
+
+#[test]
+fn a_fleet_of_many_chunks_agrees_with_the_plain_list() {
+    Pair::new(200, 5000).run(3, 80, 45);
+}
+
+#[test]
+fn ids_that_arrive_in_order_stay_in_order() {
+    let mut pair = Pair::new(300, 1);
+    for number in 0..6000 {
+        pair.put(format!("m{number:05}"));
+        pair.put(format!("n{:05}", 9999 - number));
+    }
+    let query = Query::new().after("").limit(500);
+    let pages = (0..24)
+        .flat_map(|page| pair.index.select(&query.clone().offset(page * 500), Scope::Listed).slots);
+    let ids = pages.map(|slot| pair.index.id(slot));
+    assert!(ids.eq(pair.plain.listed().map(|row| &row.server_id)));
+}
+
+#[test]
+fn only_queries_that_read_very_many_values_are_expensive() {
+    let mut pair = Pair::new(400, 1);
+    (0..3000).for_each(|number| pair.put(random::id(number)));
+    let scan = |query: Query| query.meta("tag", Operator::Contains, "a");
+    assert!(!pair.index.is_expensive(&scan(Query::new().search("attic").has_slots(true))));
+    assert!(pair.index.is_expensive(&(0..32).fold(Query::new(), |query, _| scan(query))));
+}
