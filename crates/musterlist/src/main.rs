@@ -1,5 +1,6 @@
 //! The `musterlist` command.
 
+mod commands;
 mod terminal;
 
 use std::process::ExitCode;
@@ -16,6 +17,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Make a game server findable, with no change to the game
+    Announce(commands::announce::Args),
+    /// Show the servers that a player would find
+    Browse(commands::browse::Args),
     /// Print shell completions
     Completions {
         /// The shell to complete for
@@ -35,6 +40,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Announce(args) => return commands::announce::run(args),
+        Command::Browse(args) => return commands::browse::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "musterlist", &mut script);

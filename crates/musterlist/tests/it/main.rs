@@ -1,0 +1,3 @@
+//! The command, run as users run it.
+
+mod lan;
