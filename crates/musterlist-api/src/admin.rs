@@ -355,3 +355,14 @@ pub struct Sample {
     /// Players on them.
     pub players: u64,
 }
+
+/// How much a service holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[expect(missing_docs, reason = "each is a count of what it names")]
+pub struct Holdings {
+    pub apps: usize,
+    pub tokens: usize,
+    pub bans: usize,
+    pub locations: usize,
+}

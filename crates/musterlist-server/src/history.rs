@@ -1,0 +1,36 @@
+//! An app's totals over the last day, for the console's chart.
+
+use std::collections::VecDeque;
+
+use musterlist_api::admin::Sample;
+
+const DAY: u64 = 24 * 60 * 60;
+
+/// At most one sample a minute, oldest first.
+#[derive(Default)]
+pub(crate) struct History(VecDeque<Sample>);
+
+impl History {
+    /// Keeps `sample` as that of its minute.
+    pub(crate) fn record(&mut self, sample: Sample) {
+        let at = sample.at - sample.at % 60;
+        // More than the last one goes only when the date was set back.
+        while self.0.pop_back_if(|last| last.at >= at).is_some() {}
+        while self.0.pop_front_if(|first| at - first.at >= DAY).is_some() {}
+        self.0.push_back(Sample { at, ..sample });
+    }
+
+    pub(crate) fn samples(&self) -> Vec<Sample> {
+        self.0.iter().copied().collect()
+    }
+}
+
+#[test]
+fn the_last_sample_of_each_minute_stays_for_a_day() {
+    let mut history = History::default();
+    for at in (0..2 * DAY).step_by(20) {
+        history.record(Sample { at, servers: (at % 60) as u32, players: 0 });
+    }
+    let samples = history.samples();
+    assert_eq!((samples.len(), samples[0].at, samples[0].servers), (1440, DAY, 40));
+}

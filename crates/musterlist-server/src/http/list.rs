@@ -1,0 +1,122 @@
+//! The list: a parsed query, the index, bytes.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, Uri, header};
+use axum::response::Response;
+use libdeflater::{CompressionLvl, Compressor};
+use musterlist_api::{ErrorBody, LatencyRules, Page, ParsedQuery, Query};
+use musterlist_index::{Index, Scope};
+
+use super::public;
+use super::reply::{json_response, to_json};
+use super::request::{Caller, Segments};
+use crate::refusal::Refusal;
+use crate::service::Service;
+
+/// A filtered, sorted page of an app's listed servers.
+///
+/// Besides these parameters there are `meta.KEY=VALUE`, `meta.KEY[OP]=VALUE` (OP is one of eq, ne,
+/// gt, ge, lt, le, contains, in) and `latency.LOCATION=MS`. What is not understood is ignored and
+/// named in `ignored`.
+#[utoipa::path(
+    get, path = "/v1/apps/{publicId}/servers", tag = "list",
+    params(
+        ("publicId" = String, Path),
+        ("limit" = Option<i64>, Query, description = "Page size: 100, clamped to 1..500"),
+        ("offset" = Option<i64>, Query, description = "Rows to skip"),
+        ("search" = Option<String>, Query, description = "The name contains this, in any case"),
+        ("version" = Option<String>, Query, description = "The version is exactly this"),
+        ("hasSlots" = Option<bool>, Query, description = "Whether players < maxPlayers"),
+        ("maxLatencyMs" = Option<i64>, Query, description = "Only servers measured at or below"),
+        ("sort" = Option<String>, Query, example = "-players",
+            description = "players, name, updatedAt, latency, serverId or meta.KEY; - descends"),
+        ("ids" = Option<String>, Query, description = "Up to 100 comma-separated server ids"),
+        ("after" = Option<String>, Query, description = "With sort=serverId: only greater ids"),
+    ),
+    responses(
+        (status = 200, body = Page),
+        (status = 400, description = "Over 8 KiB, 32 meta conditions or 100 ids", body = ErrorBody),
+        (status = 404, description = "Unknown or disabled app", body = ErrorBody),
+    ),
+)]
+pub(super) async fn servers(
+    State(service): State<Arc<Service>>,
+    caller: Caller,
+    Segments(public_id): Segments<String>,
+    request: Request,
+) -> Response {
+    let (request, _) = request.into_parts();
+    let route = async {
+        let directory = service.directory.load();
+        let app = public::app(&directory, &public_id)?;
+        let query = parse(&service, &request.uri)?;
+        let page = render(app.state.fleet.read().index(), &query);
+        let zipped = accepts_gzip(&request.headers);
+        let body = if zipped { gzip(&page) } else { page };
+        let mut response = json_response(body, public::list_caching(&service));
+        let headers = response.headers_mut();
+        headers.insert(header::VARY, const { HeaderValue::from_static("Accept-Encoding") });
+        if zipped {
+            headers.insert(header::CONTENT_ENCODING, const { HeaderValue::from_static("gzip") });
+        }
+        Ok(response)
+    };
+    public::limited(&service, caller.source, route).await
+}
+
+pub(super) fn parse(service: &Service, uri: &Uri) -> Result<ParsedQuery, Refusal> {
+    let directory = service.directory.load();
+    let is_known = |id: &str| directory.catalog.locations.contains_key(id);
+    let rules = LatencyRules { is_known: &is_known, most: service.settings.max_latency_entries };
+    Ok(Query::parse(uri.query().unwrap_or_default(), rules)?)
+}
+
+/// A [`Page`] as JSON, put together from rows that are already rendered.
+fn render(index: &Index, ParsedQuery { query, ignored }: &ParsedQuery) -> Vec<u8> {
+    let selection = index.select(query, Scope::Listed);
+    let rows = || selection.slots.iter().map(|&slot| index.json(slot));
+    let mut page = Vec::with_capacity(rows().map(|row| row.len() + 1).sum::<usize>() + 128);
+    page.extend_from_slice(br#"{"error":false,"servers":["#);
+    for (position, row) in rows().enumerate() {
+        page.extend((position > 0).then_some(b','));
+        page.extend_from_slice(row);
+    }
+    let (total, returned) = (selection.total, selection.slots.len());
+    let Query { limit, offset, .. } = query;
+    _ = write!(
+        page,
+        r#"],"totalServers":{total},"returned":{returned},"limit":{limit},"offset":{offset}"#
+    );
+    if !ignored.is_empty() {
+        page.extend_from_slice(br#","ignored":"#);
+        page.extend(to_json(ignored));
+    }
+    page.push(b'}');
+    page
+}
+
+pub(super) fn accepts_gzip(headers: &HeaderMap) -> bool {
+    let lines = headers.get_all(header::ACCEPT_ENCODING).into_iter();
+    lines.flat_map(|line| line.to_str()).flat_map(|line| line.split(',')).any(|coding| {
+        let (name, weight) = coding.split_once(';').unwrap_or((coding, ""));
+        let weight = weight.split_once('=').and_then(|(_, q)| q.trim().parse::<f32>().ok());
+        name.trim().eq_ignore_ascii_case("gzip") && weight != Some(0.0)
+    })
+}
+
+pub(super) fn gzip(plain: &[u8]) -> Vec<u8> {
+    thread_local! {
+        static COMPRESSOR: RefCell<Compressor> =
+            RefCell::new(Compressor::new(CompressionLvl::new(1).unwrap_or_default()));
+    }
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        let mut zipped = vec![0; compressor.gzip_compress_bound(plain.len())];
+        let length = compressor.gzip_compress(plain, &mut zipped).expect("the bound is enough");
+        zipped.truncate(length);
+        zipped
+    })
+}

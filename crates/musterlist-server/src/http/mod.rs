@@ -1,0 +1,130 @@
+//! HTTP: the routes, and what every request passes on its way to one and back.
+
+mod admin;
+mod connections;
+mod hosting;
+mod list;
+mod listener;
+mod origin;
+mod ping;
+mod public;
+mod reply;
+mod request;
+mod status;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::header::{self, HeaderValue};
+use axum::http::{Method, Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use connections::Connection;
+pub(crate) use connections::Connections;
+use hyper::body::Incoming;
+pub(crate) use listener::listen;
+pub(crate) use origin::Origin;
+pub use ping::serve_latency_beacon;
+use reply::Offence;
+use request::Caller;
+use tokio::net::TcpListener;
+use tower_service::Service as _;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::refusal::Refusal;
+use crate::service::Service;
+
+type Routes = OpenApiRouter<Arc<Service>>;
+
+/// Serves `listener` until `connections` are drained; the admin routes only if `with_admin`.
+pub(crate) fn serve(
+    service: &Arc<Service>,
+    listener: TcpListener,
+    with_admin: bool,
+    connections: &Arc<Connections>,
+) -> impl Future<Output = ()> + use<> {
+    let site = Site { service: service.clone(), router: router(service, with_admin) };
+    listener::accept(listener, connections.clone(), site)
+}
+
+/// The OpenAPI document comes from the same list as the routes, so neither can lack one.
+fn router(service: &Arc<Service>, with_admin: bool) -> Router {
+    let (public, mut document) = Routes::with_openapi(status::Document::openapi())
+        .routes(routes!(list::servers))
+        .routes(routes!(public::summary))
+        .routes(routes!(public::locations))
+        .routes(routes!(hosting::heartbeat))
+        .routes(routes!(hosting::check))
+        .routes(routes!(hosting::delist))
+        .routes(routes!(ping::upgrade))
+        .routes(routes!(status::health))
+        .routes(routes!(status::ready))
+        .split_for_parts();
+    let (admin, admin_document) = admin::routes(service).split_for_parts();
+    document.merge(admin_document);
+    let router = if with_admin { public.merge(admin) } else { public };
+    router
+        .route("/ws", get(ping::upgrade))
+        .route("/openapi.json", status::openapi(document))
+        .fallback(async || Refusal::NotFound("no such route: /openapi.json lists them".into()))
+        .method_not_allowed_fallback(async || Refusal::WrongMethod)
+        .with_state(service.clone())
+}
+
+struct Site {
+    service: Arc<Service>,
+    router: Router,
+}
+
+impl listener::Answer for Site {
+    async fn answer(
+        &self,
+        mut request: Request<Incoming>,
+        connection: Arc<Connection>,
+    ) -> Response {
+        let Self { service, router } = self;
+        let for_any_origin = is_for_any_origin(request.uri().path());
+        let mut response = if for_any_origin && request.method() == Method::OPTIONS {
+            preflight()
+        } else {
+            let caller = Caller::new(connection, request.headers(), &service.settings);
+            let source = caller.source;
+            request.extensions_mut().insert(caller);
+            let response = router.clone().call(request).await.into_response();
+            if let Some(Offence(offence)) = response.extensions().get() {
+                service.guard.log(source, offence, service.clock.now());
+            }
+            response
+        };
+        if for_any_origin {
+            const EXPOSED: &str =
+                "Retry-After, RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset";
+            let headers = response.headers_mut();
+            headers.insert(
+                header::ACCESS_CONTROL_ALLOW_ORIGIN,
+                const { HeaderValue::from_static("*") },
+            );
+            let exposed = const { HeaderValue::from_static(EXPOSED) };
+            headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
+        }
+        response
+    }
+}
+
+/// Whether scripts of other sites may read `path`. Nothing that takes a token is for them.
+fn is_for_any_origin(path: &str) -> bool {
+    ["/v1/apps/", "/v1/locations", "/health", "/ready", "/openapi.json"]
+        .iter()
+        .any(|prefix| path.starts_with(prefix))
+}
+
+fn preflight() -> Response {
+    let headers = [
+        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD, OPTIONS"),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, "*, Authorization"),
+        (header::ACCESS_CONTROL_MAX_AGE, "86400"),
+    ];
+    (StatusCode::NO_CONTENT, headers).into_response()
+}

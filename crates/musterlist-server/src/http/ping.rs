@@ -1,0 +1,87 @@
+//! The WebSocket that answers `ping` with `pong`, by which clients measure their latency.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::http::Request;
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use musterlist_api::{ErrorBody, Invalid};
+
+use super::listener::{self, Answer};
+use super::{Caller, Connection, Connections};
+use crate::refusal::Refusal;
+use crate::server::open_file_limit;
+use crate::{Settings, StartError};
+
+// A measurement is six pings, each allowed 2 s.
+const LIFETIME: Duration = Duration::from_secs(30);
+const MAX_MESSAGES: usize = 100;
+const MAX_MESSAGE_BYTES: usize = 128;
+
+/// A WebSocket that answers the text frame `ping` with `pong`.
+#[utoipa::path(
+    get, path = "/ws/", tag = "status",
+    responses(
+        (status = 101, description = "The WebSocket is open"),
+        (status = 400, description = "Not a WebSocket request", body = ErrorBody),
+    ),
+)]
+pub(super) async fn upgrade(
+    caller: Caller,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Response {
+    accept(upgrade.ok(), caller.connection)
+}
+
+fn accept(upgrade: Option<WebSocketUpgrade>, connection: Arc<Connection>) -> Response {
+    let Some(upgrade) = upgrade else {
+        let invalid =
+            Invalid::new("this route", "is a WebSocket: connect, and send the text 'ping'");
+        return Refusal::from(invalid).into_response();
+    };
+    upgrade
+        .read_buffer_size(MAX_MESSAGE_BYTES * 4)
+        .max_frame_size(MAX_MESSAGE_BYTES)
+        .max_message_size(MAX_MESSAGE_BYTES)
+        .on_upgrade(async move |socket| {
+            _ = tokio::time::timeout(LIFETIME, pong(socket)).await;
+            // The socket has left its HTTP connection, and must count until here.
+            drop(connection);
+        })
+}
+
+async fn pong(mut socket: WebSocket) -> Option<()> {
+    for _ in 0..MAX_MESSAGES {
+        if matches!(socket.recv().await?.ok()?, Message::Text(text) if text == "ping") {
+            socket.send(Message::text("pong")).await.ok()?;
+        }
+    }
+    socket.send(Message::Close(None)).await.ok()
+}
+
+/// Listens for the `ping` WebSocket alone, on any path. Returns the address and the future that
+/// serves it. Of `settings`, only `listen` and what concerns connections count.
+pub fn serve_latency_beacon(
+    settings: &Settings,
+) -> Result<(SocketAddr, impl Future<Output = ()> + use<>), StartError> {
+    let (listener, address) = listener::listen(settings.listen)?;
+    let connections = Connections::new(settings, open_file_limit());
+    Ok((address, listener::accept(listener, connections, Beacon)))
+}
+
+struct Beacon;
+
+impl Answer for Beacon {
+    async fn answer(&self, request: Request<Incoming>, connection: Arc<Connection>) -> Response {
+        let (mut head, _) = request.into_parts();
+        if head.uri.path() == "/health" {
+            return super::status::report(Vec::new());
+        }
+        accept(WebSocketUpgrade::from_request_parts(&mut head, &()).await.ok(), connection)
+    }
+}

@@ -1,0 +1,91 @@
+//! What all public routes share (the rate limit, finding the app), and the two small ones.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderName, HeaderValue};
+use axum::response::{IntoResponse, Response};
+use musterlist_api::{ErrorBody, Locations, Summary};
+
+use super::reply::{json_response, to_json};
+use super::request::{Caller, Segments};
+use crate::directory::{Directory, LiveApp};
+use crate::refusal::{Refusal, whole_seconds};
+use crate::service::Service;
+
+/// Runs `route` if `source` has allowance left and the list has loaded, and tells the allowance.
+pub(super) async fn limited(
+    service: &Service,
+    source: IpAddr,
+    route: impl Future<Output = Result<Response, Refusal>>,
+) -> Response {
+    let limit = service.settings.rate_limit;
+    let take = || service.guard.public_requests.take(source, limit, service.clock.now());
+    let allowance = (limit > 0).then(take);
+    let mut response = match allowance.map_or(Ok(()), |a| a.granted()).and(service.if_loaded()) {
+        Ok(()) => route.await.into_response(),
+        Err(refusal) => refusal.into_response(),
+    };
+    if let Some(allowance) = allowance {
+        let headers = response.headers_mut();
+        let (remaining, reset) = (allowance.remaining, whole_seconds(allowance.reset));
+        headers.insert(const { HeaderName::from_static("ratelimit-limit") }, limit.into());
+        headers.insert(const { HeaderName::from_static("ratelimit-remaining") }, remaining.into());
+        headers.insert(const { HeaderName::from_static("ratelimit-reset") }, reset.into());
+    }
+    response
+}
+
+/// The app that players may read. An unknown one and a disabled one look alike.
+pub(super) fn app<'a>(directory: &'a Directory, public_id: &str) -> Result<&'a LiveApp, Refusal> {
+    let app = directory.apps.get(public_id).filter(|app| !app.rules.app.disabled);
+    app.ok_or_else(|| Refusal::NotFound("no app has this public id".into()))
+}
+
+/// The `Cache-Control` of answers that follow the live list.
+pub(super) fn list_caching(service: &Service) -> HeaderValue {
+    let value = format!("public, max-age={}", service.settings.cache_seconds);
+    value.try_into().expect("this is ASCII")
+}
+
+/// Totals, and the commonest versions and meta values, for filter menus.
+#[utoipa::path(
+    get, path = "/v1/apps/{publicId}/summary", tag = "list",
+    params(("publicId" = String, Path)),
+    responses(
+        (status = 200, body = Summary),
+        (status = 404, description = "Unknown or disabled app", body = ErrorBody),
+    ),
+)]
+pub(super) async fn summary(
+    State(service): State<Arc<Service>>,
+    caller: Caller,
+    Segments(public_id): Segments<String>,
+) -> Response {
+    let route = async {
+        let directory = service.directory.load();
+        let app = app(&directory, &public_id)?;
+        let summary = app.state.fleet.read().index().summary();
+        let summary = Summary { open: app.rules.app.open, ..summary };
+        Ok(json_response(to_json(&summary), list_caching(&service)))
+    };
+    limited(&service, caller.source, route).await
+}
+
+/// The zones to which clients measure their latency.
+#[utoipa::path(get, path = "/v1/locations", tag = "list", responses((status = 200, body = Locations)))]
+pub(super) async fn locations(State(service): State<Arc<Service>>, caller: Caller) -> Response {
+    let route = async {
+        let caching = HeaderValue::from_static("public, max-age=300");
+        Ok(json_response(to_json(&service.locations()), caching))
+    };
+    limited(&service, caller.source, route).await
+}
+
+impl Service {
+    pub(super) fn locations(&self) -> Locations {
+        let locations: Vec<_> = self.directory.load().catalog.locations.values().cloned().collect();
+        Locations { error: false, returned: locations.len() as u32, locations }
+    }
+}

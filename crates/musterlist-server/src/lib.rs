@@ -1,0 +1,42 @@
+//! The musterlist service: heartbeats in, reachability probes out, and the public list.
+//!
+//! Most people run it as `musterlist serve`. To embed it:
+//!
+//! ```
+//! use musterlist_server::{Clock, Server, Settings};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let mut settings = Settings::new(folder.path().into());
+//! settings.listen = "127.0.0.1:0".parse()?;
+//! let server = Server::start(settings, Clock::new()).await?;
+//! println!("serving {}", server.url());
+//! server.stop().await;
+//! # Ok(()) }
+//! ```
+
+mod address;
+mod admission;
+mod catalog;
+mod clock;
+mod directory;
+mod fleet;
+mod guard;
+mod history;
+mod http;
+mod limiter;
+mod probe;
+mod refusal;
+mod secret;
+mod server;
+mod service;
+mod settings;
+mod store;
+mod upkeep;
+
+pub use address::is_private;
+pub use clock::Clock;
+pub use http::serve_latency_beacon;
+pub use server::{Server, StartError};
+pub use settings::Settings;
+pub use store::admin_token_file;

@@ -1,0 +1,102 @@
+//! Every way in which a request is turned down.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use musterlist_api::{ErrorBody, Invalid, reason};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("ip must be absent or {0}, the address that this request came from, in an open app")]
+    IpMismatch(IpAddr),
+    #[error("the token is missing or unknown: send it as 'Authorization: Bearer TOKEN'")]
+    UnknownToken,
+    #[error("this token was revoked: ask the service's operator for a new one")]
+    RevokedToken,
+    #[error("this token's app is disabled")]
+    DisabledApp,
+    #[error("this server is banned: {}", .0.as_deref().unwrap_or("no reason was given"))]
+    Banned(Option<String>),
+    #[error("this serverId belongs to another address: choose another, or leave it out")]
+    NotOwner,
+    #[error("{0}")]
+    NotFound(String),
+    #[error("this route does not take that method")]
+    WrongMethod,
+    #[error("this app already has its limit of {0} servers: its operator can raise that")]
+    AppCap(u32),
+    #[error(
+        "this address already hosts its limit of {0} servers: stop one, or ask the service's \
+         operator to raise the limit for your network"
+    )]
+    AddressCap(u32),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("too many requests from this address: try again in {} s", whole_seconds(*.0))]
+    RateLimited(Duration),
+    /// The service cannot tell or cannot store, for the cause given.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Refusal {
+    pub(crate) fn loading() -> Self {
+        Self::Unavailable("the service is starting: try again in a moment".into())
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        match self {
+            Self::Invalid(_) | Self::IpMismatch(_) => StatusCode::BAD_REQUEST,
+            Self::UnknownToken => StatusCode::UNAUTHORIZED,
+            Self::RevokedToken | Self::DisabledApp | Self::Banned(_) | Self::NotOwner => {
+                StatusCode::FORBIDDEN
+            }
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
+            Self::AppCap(_) | Self::AddressCap(_) | Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::RateLimited(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+
+    pub(crate) fn body(&self) -> ErrorBody {
+        let (reason, limit) = match *self {
+            Self::IpMismatch(_) => (Some(reason::IP_MISMATCH), None),
+            Self::Banned(_) => (Some(reason::BANNED), None),
+            Self::NotOwner => (Some(reason::NOT_OWNER), None),
+            Self::AppCap(limit) => (Some(reason::APP_CAP), Some(limit)),
+            Self::AddressCap(limit) => (Some(reason::ADDRESS_CAP), Some(limit)),
+            _ => (None, None),
+        };
+        ErrorBody { error: true, message: self.to_string(), reason: reason.map(Into::into), limit }
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<u64> {
+        match self {
+            Self::RateLimited(wait) => Some(whole_seconds(*wait)),
+            Self::Unavailable(_) => Some(1),
+            _ => None,
+        }
+    }
+
+    /// The word for the refusal log, if this belongs there. Never anything that a stranger wrote.
+    pub(crate) fn offence(&self) -> Option<&'static str> {
+        match self {
+            Self::UnknownToken => Some("bad-token"),
+            Self::RevokedToken => Some("revoked-token"),
+            Self::Banned(_) => Some("banned"),
+            Self::NotOwner => Some("not-owner"),
+            Self::IpMismatch(_) => Some("ip-mismatch"),
+            Self::RateLimited(_) => Some("rate-limited"),
+            _ => None,
+        }
+    }
+}
+
+/// Rounds up, so that waiting this long is always enough.
+pub(crate) fn whole_seconds(duration: Duration) -> u64 {
+    duration.as_secs() + u64::from(duration.subsec_nanos() > 0)
+}

@@ -1,0 +1,24 @@
+//! Random names and tokens, and the hash under which a token is kept.
+
+use rand::distr::{Alphanumeric, SampleString};
+use ring::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+
+/// `prefix` and `length` random letters and digits.
+pub(crate) fn random(prefix: &str, length: usize) -> String {
+    prefix.to_owned() + &Alphanumeric.sample_string(&mut rand::rng(), length)
+}
+
+/// A token's SHA-256. Tokens are long and random, so a slow hash would add nothing, and the time
+/// that comparing two hashes takes tells nothing about the token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(value_type = String, pattern = "^[0-9a-f]{64}$")]
+pub(crate) struct TokenHash(#[serde(with = "hex")] [u8; 32]);
+
+impl TokenHash {
+    pub(crate) fn of(token: &[u8]) -> Self {
+        let mut hash = [0; 32];
+        hash.copy_from_slice(digest(&SHA256, token).as_ref());
+        Self(hash)
+    }
+}

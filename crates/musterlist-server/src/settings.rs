@@ -1,0 +1,83 @@
+//! What an operator can set.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use crate::StartError;
+
+/// How a [`Server`](crate::Server) runs.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Where hosts and players connect.
+    pub listen: SocketAddr,
+    /// If set, the only place where the admin API, the console and metrics are served.
+    pub admin_listen: Option<SocketAddr>,
+    /// The folder for everything that is stored.
+    pub data: PathBuf,
+    /// The admin token. Without one, the data folder's is used, which the first start makes.
+    pub admin_token: Option<String>,
+    /// The URL that hosts and players use, where the service cannot tell.
+    pub public_url: Option<String>,
+    /// Peers whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpNet>,
+    /// Allows listening beyond loopback with neither TLS nor a trusted proxy.
+    pub plain_http: bool,
+    /// Public requests a minute from one address; 0 is no limit.
+    pub rate_limit: u32,
+    /// The life of an entry after its last heartbeat.
+    pub server_ttl: Duration,
+    /// The list's `max-age`.
+    pub cache_seconds: u32,
+    /// How many `latency.LOCATION` entries of a query count.
+    pub max_latency_entries: usize,
+    /// Open connections in all, if the limit on open files allows as many.
+    pub max_connections: usize,
+    /// Open connections from one address.
+    pub max_connections_per_address: u32,
+}
+
+impl Settings {
+    /// The defaults, storing in `data`.
+    pub fn new(data: PathBuf) -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            admin_listen: None,
+            data,
+            admin_token: None,
+            public_url: None,
+            trusted_proxies: Vec::new(),
+            plain_http: false,
+            rate_limit: 120,
+            server_ttl: Duration::from_secs(90),
+            cache_seconds: 5,
+            max_latency_entries: 32,
+            max_connections: 50_000,
+            max_connections_per_address: 256,
+        }
+    }
+
+    /// Refuses what would be unsafe, before anything is opened.
+    pub(crate) fn check(&self) -> Result<(), StartError> {
+        let may_be_plain = self.plain_http || !self.trusted_proxies.is_empty();
+        for address in [Some(self.listen), self.admin_listen].into_iter().flatten() {
+            if !may_be_plain && !address.ip().to_canonical().is_loopback() {
+                return Err(StartError::PlainHttp(address));
+            }
+        }
+        if self.server_ttl < Duration::from_secs(70) {
+            tracing::warn!(
+                "--server-ttl is under 70 s: hosts that beat every 30 s whatever they are told, \
+                 as the Unity SDK does, will drop off the list after one lost heartbeat"
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
+        self.trusted_proxies.iter().any(|network| network.contains(&peer))
+    }
+}

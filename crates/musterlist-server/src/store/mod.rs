@@ -1,0 +1,162 @@
+//! Where changes are committed. A store decides the conditions of a write (caps, ownership), keeps
+//! what must outlive the process, and applies the result to the fleets.
+
+mod folder;
+mod saved_list;
+mod sqlite;
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+pub use folder::admin_token_file;
+pub(crate) use folder::stored_admin_token;
+use parking_lot::Mutex;
+use sqlite::Database;
+use tokio::task::spawn_blocking;
+
+use crate::StartError;
+use crate::catalog::Catalog;
+use crate::clock::{self, Clock};
+use crate::directory::LiveApp;
+use crate::fleet::{Check, Listing, Ticket};
+use crate::probe::Failure;
+use crate::refusal::Refusal;
+use crate::service::Service;
+use crate::settings::Settings;
+
+/// Leaves time for the save itself within the 30 s of changes that a kill may lose.
+const SAVE_INTERVAL: Duration = Duration::from_secs(20);
+
+/// One node's store: the catalog in SQLite, and the live list in memory, saved now and then.
+pub(crate) struct Store {
+    clock: Clock,
+    /// `None` once closed, which frees the data folder for the next process.
+    database: Arc<Mutex<Option<Database>>>,
+    /// Locked through a save.
+    saved_list: Mutex<PathBuf>,
+    saving_fails: AtomicBool,
+}
+
+impl Store {
+    pub(crate) fn open(settings: &Settings, clock: Clock) -> Result<(Self, Catalog), StartError> {
+        folder::create(&settings.data)?;
+        let (database, catalog) = Database::open(&settings.data)?;
+        let store = Self {
+            clock,
+            database: Arc::new(Mutex::new(Some(database))),
+            saved_list: Mutex::new(settings.data.join("live-list.jsonl")),
+            saving_fails: AtomicBool::new(false),
+        };
+        Ok((store, catalog))
+    }
+
+    pub(crate) async fn put(
+        &self,
+        app: &LiveApp,
+        listing: &Listing,
+        life: Duration,
+    ) -> Result<Check, Refusal> {
+        let mut fleet = app.state.fleet.write();
+        let now = self.clock.now();
+        fleet.commit(listing, now, now + life)
+    }
+
+    pub(crate) async fn remove(
+        &self,
+        app: &LiveApp,
+        id: &str,
+        source: IpAddr,
+    ) -> Result<bool, Refusal> {
+        app.state.fleet.write().delist(id, source)
+    }
+
+    pub(crate) async fn finish_round(
+        &self,
+        app: &LiveApp,
+        ticket: &Ticket,
+        outcome: Result<(), Failure>,
+    ) {
+        app.state.fleet.write().finish_round(ticket, outcome, self.clock.now(), rand::random());
+    }
+
+    /// Returns once the difference is on the disk.
+    pub(crate) async fn save_catalog(
+        &self,
+        before: &Catalog,
+        after: &Catalog,
+    ) -> Result<(), Refusal> {
+        let (database, changes) = (self.database.clone(), sqlite::changes(before, after));
+        let write = move || match database.lock().as_mut() {
+            Some(database) => database.write(&changes).map_err(|error| error.to_string()),
+            None => Err("the service is stopping".to_owned()),
+        };
+        spawn_blocking(write).await.unwrap_or_else(|error| Err(error.to_string())).map_err(
+            |cause| {
+                tracing::error!(cause, "an admin change could not be stored");
+                Refusal::Unavailable(format!(
+                    "the change could not be stored and was not made: {cause}"
+                ))
+            },
+        )
+    }
+
+    pub(crate) fn degraded(&self) -> Option<&'static str> {
+        self.saving_fails.load(Ordering::Relaxed).then_some("storage")
+    }
+}
+
+/// Loads the live list, and then saves it until the service stops.
+pub(crate) async fn run(service: Arc<Service>) {
+    let loading = service.clone();
+    _ = spawn_blocking(move || load(&loading)).await;
+    _ = service.loaded.set(());
+    loop {
+        let next_save = service.clock.now() + SAVE_INTERVAL;
+        while service.clock.now() < next_save {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+        let saving = service.clone();
+        _ = spawn_blocking(move || save(&saving)).await;
+    }
+}
+
+/// Saves the live list, unless that would replace a whole one by a part, and lets go of the folder.
+pub(crate) async fn close(service: &Arc<Service>) {
+    let service = service.clone();
+    let close = move || {
+        if service.loaded.initialized() {
+            save(&service);
+        }
+        service.store.database.lock().take();
+    };
+    _ = spawn_blocking(close).await;
+}
+
+fn load(service: &Service) {
+    let path = service.store.saved_list.lock();
+    let (directory, life) = (service.directory.load(), service.settings.server_ttl);
+    match saved_list::load(&path, &directory, life, &service.clock, clock::date()) {
+        Ok(0) => {}
+        Ok(servers) => tracing::info!(servers, "restored the saved list"),
+        Err(error) => tracing::warn!(
+            file = ?*path, cause = ?error.to_string(),
+            "skipped the saved list; servers return with their next heartbeat"
+        ),
+    }
+}
+
+fn save(service: &Service) {
+    let path = service.store.saved_list.lock();
+    let saved = saved_list::save(&path, &service.directory.load_full(), &service.clock);
+    let failed_before = service.store.saving_fails.swap(saved.is_err(), Ordering::Relaxed);
+    match saved {
+        Err(error) if !failed_before => {
+            tracing::error!(file = ?*path, %error, "cannot save the list; a restart would lose it");
+        }
+        Ok(()) if failed_before => tracing::info!("the list is being saved again"),
+        _ => {}
+    }
+}
