@@ -54,6 +54,15 @@ pub enum Error {
         /// What was wrong with the answer.
         cause: String,
     },
+    /// Keys were asked of an app in which anyone can list a server.
+    #[error(
+        "{app} is an open app, where anyone can list any key: take keys only from an app whose \
+         token is secret"
+    )]
+    OpenApp {
+        /// The app's public id.
+        app: String,
+    },
     /// This machine refused a socket, a thread or a file.
     #[error("cannot {action}: {cause}")]
     System {
@@ -65,6 +74,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn system(action: impl Into<String>, cause: impl ToString) -> Self {
+        Self::System { action: action.into(), cause: cause.to_string() }
+    }
+
     /// The HTTP status, if the service answered with an error.
     pub fn status(&self) -> Option<u16> {
         match self {

@@ -1,10 +1,55 @@
-//! What a game links to host and to browse.
+//! What a game links to be found and to find others, on the LAN and through a list service.
+//!
+//! [`Host`] and [`Browser`] are made for a game's loop: call `poll` once a frame. They need no async
+//! runtime, and talk to the service on threads of their own, so no call waits on the network.
+//! [`Service`] has the same requests as plain blocking calls, for tools. Without the default
+//! feature `list` there is only the LAN, and no HTTP or TLS.
+//!
+//! ```no_run
+//! use musterlist_client::{Browser, BrowserConfig, Description, Host, HostConfig, Service, game_id};
+//!
+//! let (game, service) = (game_id("my-game")?, Service::new("https://list.example.com")?);
+//!
+//! let server = Description { name: "Attic".into(), port: 7777, max_players: 8, ..Default::default() };
+//! let mut host = Host::start(server, HostConfig::new().lan(game).list(&service, "dsc_..."))?;
+//! let mut browser = Browser::open(BrowserConfig::new().lan(game).list(&service, "dscp_..."))?;
+//!
+//! loop {
+//!     host.update(|server| server.players = 3)?;
+//!     host.poll();
+//!     if browser.poll() {
+//!         for server in browser.servers() {
+//!             println!("{:?} at {:?}", server.row.name, server.addresses());
+//!         }
+//!     }
+//!     // The rest of the frame.
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod browser;
+mod echo;
 mod error;
+mod host;
+pub mod known_hosts;
 #[cfg(feature = "list")]
 mod service;
-
-pub use error::Error;
-pub use musterlist_api as api;
 #[cfg(feature = "list")]
-pub use service::Service;
+mod worker;
+
+#[cfg(feature = "list")]
+pub use browser::ListSource;
+pub use browser::{Browser, BrowserConfig, ListStatus, Server};
+pub use echo::{Echo, EchoResponder};
+pub use error::Error;
+pub use host::{BeaconConfig, Host, HostConfig, HostEvent, Listing, ListingState};
+#[cfg(feature = "list")]
+pub use host::{Checkup, EchoSocket, ListingConfig};
+pub use musterlist_api as api;
+/// One description of a server, from which its beacons and its heartbeats are both made.
+pub use musterlist_api::Heartbeat as Description;
+pub use musterlist_api::{Meta, Operator, Query, Row, Sort, SortField};
+pub use musterlist_lan as lan;
+pub use musterlist_lan::beacon::game_id;
+#[cfg(feature = "list")]
+pub use service::{Crawl, Service};

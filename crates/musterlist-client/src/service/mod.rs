@@ -1,6 +1,8 @@
 //! Blocking requests to one service.
 
-pub(crate) mod dial;
+mod dial;
+mod latency;
+mod routes;
 mod transport;
 
 use std::io::{self, Read};
@@ -14,6 +16,7 @@ use ureq::http::{Request, Response, Uri, header};
 
 use crate::Error;
 use dial::Dialer;
+pub use routes::Crawl;
 
 /// Counted after decompression. The largest possible page of the list has about 2 MB.
 const LARGEST_ANSWER: u64 = 32 << 20;
@@ -27,7 +30,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 pub struct Service {
     url: String,
     protected: bool,
-    pub(crate) dialer: Dialer,
+    dialer: Dialer,
     agent: Agent,
 }
 
@@ -81,7 +84,7 @@ impl Service {
     }
 
     /// Fails if the way to the service is not fit for tokens and keys.
-    pub(crate) fn require_protection(&self) -> Result<(), Error> {
+    pub fn require_protection(&self) -> Result<(), Error> {
         if self.protected { Ok(()) } else { Err(Error::PlainHttp { url: self.url.clone() }) }
     }
 
@@ -98,7 +101,7 @@ impl Service {
         serde_json::from_slice(&answer).map_err(|error| self.unexpected(error))
     }
 
-    pub(crate) fn exchange(
+    fn exchange(
         &self,
         method: &str,
         path: &str,

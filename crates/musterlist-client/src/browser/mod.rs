@@ -1,0 +1,184 @@
+//! The player's side: the LAN and the list as one set of rows.
+
+#[cfg(feature = "list")]
+mod fetcher;
+mod rows;
+
+use std::collections::BTreeMap;
+use std::thread;
+use std::time::Duration;
+
+use musterlist_api::Query;
+use musterlist_lan as lan;
+use musterlist_lan::socket::LanBrowser;
+
+use crate::Error;
+#[cfg(feature = "list")]
+use fetcher::Fetcher;
+#[cfg(feature = "list")]
+pub use fetcher::ListSource;
+use rows::Rows;
+pub use rows::Server;
+
+/// Where a [`Browser`] looks, and for what.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct BrowserConfig {
+    /// On the local network.
+    pub lan: Option<lan::BrowserConfig>,
+    /// On a service.
+    #[cfg(feature = "list")]
+    pub list: Option<ListSource>,
+    /// The filters and the order, for both.
+    pub query: Query,
+    /// The keys on file, for [`Server::known_host`].
+    pub known_hosts: lan::KnownHosts,
+}
+
+impl BrowserConfig {
+    /// Nowhere yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Looks on the LAN for this game; see [`game_id`](crate::game_id).
+    #[must_use]
+    pub fn lan(self, game: u32) -> Self {
+        Self { lan: Some(lan::BrowserConfig::for_game(game)), ..self }
+    }
+
+    /// Asks `service` for the servers of the app whose public id is `app`.
+    #[cfg(feature = "list")]
+    #[must_use]
+    pub fn list(self, service: &crate::Service, app: &str) -> Self {
+        Self { list: Some(ListSource::new(service, app)), ..self }
+    }
+
+    /// Sets the first query.
+    #[must_use]
+    pub fn query(self, query: Query) -> Self {
+        Self { query, ..self }
+    }
+}
+
+/// How a [`Browser`] fares with the service.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ListStatus {
+    /// Whether the opening, a new query or a refresh still awaits its outcome.
+    pub loading: bool,
+    /// Why the last attempt failed. The listed rows are then old ones, and an empty list says
+    /// nothing about the servers. The browser tries again by itself.
+    pub stale: Option<Error>,
+    /// How many listed servers match, on all pages together.
+    pub total: u32,
+    /// While every page is being fetched: how many rows have come, and how many are expected.
+    pub progress: Option<(usize, usize)>,
+    /// The parameters that the service could not use.
+    pub ignored: Vec<String>,
+    /// The round trips in use, in milliseconds for each location.
+    pub latencies: BTreeMap<String, u32>,
+}
+
+/// Keeps a list of servers current.
+///
+/// If the query sorts or filters by latency and brings no measurements, the browser makes them.
+#[derive(Debug)]
+pub struct Browser {
+    lan: Option<LanBrowser>,
+    #[cfg(feature = "list")]
+    fetcher: Option<Fetcher>,
+    rows: Rows,
+    status: ListStatus,
+    changed: bool,
+}
+
+impl Browser {
+    /// Starts looking. It fails only if this machine refuses a socket or a thread.
+    pub fn open(config: BrowserConfig) -> Result<Self, Error> {
+        let lan = config.lan.map(LanBrowser::open).transpose();
+        let mut browser = Self {
+            lan: lan.map_err(|error| Error::system("listen for beacons", error))?,
+            #[cfg(feature = "list")]
+            fetcher: config.list.map(Fetcher::start).transpose()?,
+            rows: Rows::new(config.query, config.known_hosts),
+            status: ListStatus::default(),
+            changed: false,
+        };
+        browser.ask_service();
+        Ok(browser)
+    }
+
+    /// Takes in what has arrived, and tells whether [`servers`](Self::servers) or
+    /// [`status`](Self::status) may differ from before. Call it once a frame.
+    pub fn poll(&mut self) -> bool {
+        let lan_changed = self.lan.as_mut().is_some_and(|lan| !lan.poll().is_empty());
+        if lan_changed | self.take_listed() {
+            self.join_lan();
+        }
+        std::mem::take(&mut self.changed)
+    }
+
+    /// For a program with no frames: sleeps until the LAN needs a `poll`, or for `limit` at most.
+    pub fn wait(&self, limit: Duration) {
+        match &self.lan {
+            Some(lan) => lan.wait(limit),
+            None => thread::sleep(limit),
+        }
+    }
+
+    /// The rows, in the query's order. Those from the LAN come on top of the first page's limit.
+    pub fn servers(&self) -> &[Server] {
+        self.rows.shown()
+    }
+
+    /// How the list from the service stands.
+    pub fn status(&self) -> &ListStatus {
+        &self.status
+    }
+
+    /// The browser on the LAN, which tells where it looks.
+    pub fn lan(&self) -> Option<&LanBrowser> {
+        self.lan.as_ref()
+    }
+
+    /// Changes the filters, the order or the page. The rows at hand follow at once, and the service
+    /// is asked for the rest. The same query again costs nothing.
+    pub fn set_query(&mut self, query: Query) {
+        if query != *self.rows.query() {
+            self.rows.set_query(query, &self.status.latencies);
+            self.join_lan();
+            self.ask_service();
+        }
+    }
+
+    /// Looks again now. The rows stay meanwhile.
+    pub fn refresh(&mut self) {
+        self.lan.iter_mut().for_each(LanBrowser::refresh);
+        self.ask_service();
+    }
+
+    fn join_lan(&mut self) {
+        self.rows.set_lan(self.lan.iter().flat_map(LanBrowser::servers), &self.status.latencies);
+        self.changed = true;
+    }
+
+    fn ask_service(&mut self) {
+        #[cfg(feature = "list")]
+        if let Some(fetcher) = &self.fetcher {
+            fetcher.ask(self.rows.query().clone());
+            (self.status.loading, self.changed) = (true, true);
+        }
+    }
+
+    /// Gives whether there are new rows.
+    fn take_listed(&mut self) -> bool {
+        #[cfg(feature = "list")]
+        if let Some((status, listed)) = self.fetcher.as_ref().and_then(Fetcher::news) {
+            self.changed |= status != self.status;
+            self.status = status;
+            return listed.map(|listed| self.rows.set_listed(listed)).is_some();
+        }
+        false
+    }
+}

@@ -1,0 +1,282 @@
+//! Joins, filters and orders rows from the list and from the LAN.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
+
+use musterlist_api::{IdentityKey, Query, Row, SortField, SortKey};
+use musterlist_lan::{self as lan, KnownHosts, Version};
+
+/// One server, from the list, the LAN or both.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Server {
+    /// The listed row, which no beacon changes. For a server that is only on the LAN, what its
+    /// beacon claims: the id is `ip:port`, the version `major.minor`, and there is no meta.
+    pub row: Row,
+    /// Whether the service lists it.
+    pub listed: bool,
+    /// What was heard on the LAN.
+    pub lan: Option<Box<lan::Server>>,
+    /// The round trip to its location, if that was measured; 0 if it is only on the LAN.
+    pub latency_ms: Option<u32>,
+    /// The known_hosts entry whose key it claims. Only the game's handshake can prove the claim.
+    pub known_host: Option<String>,
+}
+
+impl Server {
+    /// Where to connect, in the order to try.
+    ///
+    /// A beacon can be forged to match a listed server, so its addresses go first only if the row
+    /// has a key with which the game's handshake can tell.
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        let mut addresses = self.lan.as_ref().map(|lan| lan.addresses.clone()).unwrap_or_default();
+        if self.listed {
+            let listed = self.row.address();
+            if self.row.identity_key.is_none() {
+                addresses.retain(|&address| address != listed);
+                addresses.insert(0, listed);
+            } else if !addresses.contains(&listed) {
+                addresses.push(listed);
+            }
+        }
+        addresses
+    }
+
+    #[cfg(any(test, feature = "list"))]
+    pub(super) fn from_list(row: Row, query: &Query) -> Self {
+        Self { latency_ms: query.latency_of(&row), row, listed: true, lan: None, known_host: None }
+    }
+
+    fn from_lan(heard: &lan::Server, known_hosts: &KnownHosts) -> Self {
+        let (info, address) = (&heard.info, heard.addresses[0]);
+        let row = Row {
+            server_id: address.to_string(),
+            name: info.name.clone(),
+            ip: address.ip(),
+            port: info.port,
+            players: info.players.into(),
+            max_players: info.capacity.into(),
+            version: Some(major_minor(info.version)),
+            meta: None,
+            identity_key: info.key.map(IdentityKey),
+            instance: Some(info.instance).filter(|&instance| instance != 0),
+        };
+        let known_host = known_host(&row, known_hosts);
+        let lan = Some(Box::new(heard.clone()));
+        Self { row, listed: false, lan, latency_ms: Some(0), known_host }
+    }
+
+    /// Rows do not say when they last reported, so a beacon counts as the more recent.
+    fn sort_key(&self, query: &Query) -> SortKey {
+        query.sort_key(&self.row, self.latency_ms, u64::from(!self.listed))
+    }
+
+    /// What a beacon and a listed row must agree on to be one server.
+    fn identity(&self) -> Option<(u32, u16, Option<IdentityKey>)> {
+        Some((self.row.instance?, self.row.port, self.row.identity_key))
+    }
+}
+
+/// Orders listed servers. By `updatedAt` only the service can.
+pub(super) fn sort(servers: &mut [Server], query: &Query) {
+    if query.order().field != SortField::UpdatedAt {
+        servers.sort_by_cached_key(|server| server.sort_key(query));
+    }
+}
+
+/// `query`, with the browser's own measurements unless it brings some.
+pub(super) fn with_latencies(query: &Query, measured: &BTreeMap<String, u32>) -> Query {
+    let mut query = query.clone();
+    if query.latencies.is_empty() {
+        query.latencies = measured.clone();
+    }
+    query
+}
+
+#[derive(Debug)]
+pub(super) struct Rows {
+    query: Query,
+    known_hosts: KnownHosts,
+    shown: Vec<Server>,
+    /// Listed rows that a later query does not match, in case the next one does and the service
+    /// is down by then.
+    set_aside: Vec<Server>,
+}
+
+impl Rows {
+    pub(super) fn new(query: Query, known_hosts: KnownHosts) -> Self {
+        Self { query, known_hosts, shown: Vec::new(), set_aside: Vec::new() }
+    }
+
+    pub(super) fn query(&self) -> &Query {
+        &self.query
+    }
+
+    pub(super) fn shown(&self) -> &[Server] {
+        &self.shown
+    }
+
+    /// Takes the service's answer, in its order. [`set_lan`](Self::set_lan) must follow.
+    #[cfg(any(test, feature = "list"))]
+    pub(super) fn set_listed(&mut self, mut listed: Vec<Server>) {
+        for server in &mut listed {
+            server.known_host = known_host(&server.row, &self.known_hosts);
+        }
+        (self.shown, self.set_aside) = (listed, Vec::new());
+    }
+
+    /// [`set_lan`](Self::set_lan) must follow.
+    pub(super) fn set_query(&mut self, query: Query, measured: &BTreeMap<String, u32>) {
+        let in_force = with_latencies(&query, measured);
+        let listed = self.shown.drain(..).chain(self.set_aside.drain(..)).filter(|s| s.listed);
+        let listed = listed.map(|s| Server { latency_ms: in_force.latency_of(&s.row), ..s });
+        (self.shown, self.set_aside) = listed.partition(|server| in_force.matches(&server.row));
+        sort(&mut self.shown, &in_force);
+        self.query = query;
+    }
+
+    /// Replaces all that came from the LAN. Listed rows are neither copied nor sorted again.
+    pub(super) fn set_lan<'a>(
+        &mut self,
+        heard: impl Iterator<Item = &'a lan::Server>,
+        measured: &BTreeMap<String, u32>,
+    ) {
+        let mut heard: Vec<(Server, bool)> =
+            heard.map(|heard| (Server::from_lan(heard, &self.known_hosts), false)).collect();
+        // Of beacons that claim one identity the oldest is joined, and the others stay rows.
+        let positions: HashMap<_, usize> = (heard.iter().enumerate().rev())
+            .filter_map(|(position, (server, _))| Some((server.identity()?, position)))
+            .collect();
+        self.shown.retain(|server| server.listed);
+        for server in &mut self.shown {
+            server.lan = server.identity().and_then(|identity| {
+                let (twin, joined) = &mut heard[*positions.get(&identity)?];
+                *joined = true;
+                twin.lan.clone()
+            });
+        }
+
+        let query = with_latencies(&self.query, measured);
+        if query.offset > 0 {
+            return;
+        }
+        let filter = lan_filter(&query);
+        for (server, joined) in heard {
+            if !joined && filter.matches(&server.row) {
+                let key = server.sort_key(&query);
+                let place = self.shown.partition_point(|other| other.sort_key(&query) < key);
+                self.shown.insert(place, server);
+            }
+        }
+    }
+}
+
+/// The part of `query` that a beacon can answer.
+fn lan_filter(query: &Query) -> Query {
+    let mut filter = query.clone();
+    filter.meta.clear();
+    filter.max_latency_ms = None;
+    if let Some(version) = query.version.as_ref().and_then(|text| Version::parse(0, text)) {
+        filter.version = Some(major_minor(version));
+    }
+    filter
+}
+
+fn major_minor(version: Version) -> String {
+    format!("{}.{}", version.major, version.minor)
+}
+
+fn known_host(row: &Row, known_hosts: &KnownHosts) -> Option<String> {
+    known_hosts.host_of(&row.identity_key?.0).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use musterlist_api::{Heartbeat, Meta, Operator};
+    use musterlist_lan::ServerInfo;
+
+    use super::*;
+
+    const KEY: [u8; 32] = [7; 32];
+
+    fn listed(name: &str, players: u32, instance: Option<u32>, key: Option<[u8; 32]>) -> Row {
+        let meta = Some(Meta::default().with("location", "ams").with("wave", players));
+        let (server_id, version) = (Some(name.to_owned()), Some("1.4.2".into()));
+        let (name, identity_key) = (name.to_owned(), key.map(IdentityKey));
+        Heartbeat { name, port: 7777, players, instance, identity_key, meta, server_id, version, ..Default::default() }
+            .into_row([203, 0, 113, 9].into())
+    }
+
+    fn heard(name: &str, players: u16, instance: u32, key: Option<[u8; 32]>) -> lan::Server {
+        let (name, version) = (name.to_owned(), Version { wire: 1, major: 1, minor: 4 });
+        let info = ServerInfo { name, players, instance, key, version, port: 7777, ..Default::default() };
+        let addresses = vec![([192, 0, 2, instance as u8], 7777).into()];
+        lan::Server { id: instance.into(), info, addresses, playable: None, known_host: None }
+    }
+
+    fn join(query: Query, listed: &[Row], heard: &[lan::Server]) -> Rows {
+        let mut listed: Vec<_> = listed.iter().map(|row| Server::from_list(row.clone(), &query)).collect();
+        sort(&mut listed, &query);
+        let mut rows = Rows::new(query, format!("attic {}", IdentityKey(KEY)).parse().unwrap());
+        rows.set_listed(listed);
+        rows.set_lan(heard.iter(), &BTreeMap::new());
+        rows
+    }
+
+    fn names(rows: &Rows) -> Vec<&str> {
+        rows.shown().iter().map(|server| server.row.name.as_str()).collect()
+    }
+
+    #[test]
+    fn a_host_that_cannot_reach_its_public_address_is_one_row_with_both() {
+        let (public, local) = ("203.0.113.9:7777".parse().unwrap(), "192.0.2.5:7777".parse().unwrap());
+        for (key, addresses) in [(Some(KEY), [local, public]), (None, [public, local])] {
+            let row = listed("true", 1, Some(5), key);
+            let mut rows = join(Query::new(), std::slice::from_ref(&row), &[heard("forged", 9, 5, key)]);
+            let [server] = rows.shown() else { panic!("{rows:?}") };
+            assert_eq!((&server.row, server.addresses()), (&row, addresses.to_vec()));
+            assert_eq!(server.known_host.as_deref(), key.map(|_| "attic"));
+
+            rows.set_lan([].iter(), &BTreeMap::new());
+            assert_eq!(rows.shown()[0].addresses(), [public]);
+        }
+    }
+
+    #[test]
+    fn a_beacon_that_differs_in_instance_port_or_key_is_its_own_row() {
+        let mut other_port = heard("lan", 0, 5, Some(KEY));
+        other_port.info.port = 1;
+        for beacon in [heard("lan", 0, 6, Some(KEY)), heard("lan", 0, 5, None), heard("lan", 0, 5, Some([8; 32])), other_port] {
+            let rows = join(Query::new(), &[listed("list", 1, Some(5), Some(KEY))], &[beacon]);
+            assert_eq!(names(&rows), ["list", "lan"]);
+            assert_eq!(rows.shown()[0].addresses().len(), 1);
+        }
+        let rows = join(Query::new(), &[listed("list", 1, None, None)], &[heard("lan", 0, 0, None)]);
+        assert_eq!(names(&rows), ["list", "lan"], "no instance is not a shared instance");
+    }
+
+    #[test]
+    fn one_query_filters_and_orders_both_kinds() {
+        let list = [listed("a", 1, None, None), listed("c", 9, None, None)];
+        let lan = [heard("b", 5, 1, None)];
+        let sorted = |sort: &str| Query::new().latency("ams", 20).sort(sort.parse().unwrap());
+        let mut rows = join(Query::new(), &list, &lan);
+        assert_eq!(names(&rows), ["c", "b", "a"]);
+        for (query, expected) in [
+            (sorted("name"), &["a", "b", "c"][..]),
+            (sorted("latency"), &["b", "c", "a"]),
+            (sorted("-updatedAt"), &["b", "c", "a"]),
+            (sorted("meta.wave"), &["a", "c", "b"]),
+            (sorted("name").max_latency_ms(10), &["b"]),
+            (sorted("name").meta("wave", Operator::Ge, 5), &["b", "c"]),
+            (sorted("name").version("1.4.9"), &["b"]),
+            (sorted("name").version("1.5"), &[]),
+            (sorted("name").search("C"), &["c"]),
+            (sorted("name").offset(2), &["a", "c"]),
+        ] {
+            rows.set_query(query.clone(), &BTreeMap::new());
+            rows.set_lan(lan.iter(), &BTreeMap::new());
+            assert_eq!(names(&rows), expected, "{query}");
+        }
+    }
+}

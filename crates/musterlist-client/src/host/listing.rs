@@ -1,0 +1,76 @@
+//! Whether the service lists a server, and why not.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use musterlist_api::VerificationMode;
+
+/// Where a server stands with the service.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ListingState {
+    /// No service was given.
+    #[default]
+    Off,
+    /// The first heartbeat has no answer yet.
+    Starting,
+    /// The service has the server, and is checking that it can be reached.
+    Pending,
+    /// Players see the server.
+    Listed,
+    /// The service cannot reach the server, and hides it. It goes on trying.
+    Unverified,
+    /// The service cannot be reached, or is busy. Heartbeats go on.
+    Retrying,
+    /// The service refuses the token or the server. It is asked again about once a minute.
+    Refused,
+    /// The app or this address has as many servers as it may. No more heartbeats are sent.
+    Capped,
+}
+
+impl ListingState {
+    /// The name in lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::Starting => "starting",
+            Self::Pending => "pending",
+            Self::Listed => "listed",
+            Self::Unverified => "unverified",
+            Self::Retrying => "retrying",
+            Self::Refused => "refused",
+            Self::Capped => "capped",
+        }
+    }
+}
+
+/// A [`ListingState`] with its details. Its `Display` is a line for a log.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Where the server stands.
+    pub state: ListingState,
+    /// What is wrong and the usual cure, in the service's words where it gave any.
+    pub reason: Option<String>,
+    /// The server's id, once a heartbeat has been accepted.
+    pub server_id: Option<String>,
+    /// Likewise, the address that players are given.
+    pub address: Option<SocketAddr>,
+    /// Likewise, how the service checks the server.
+    pub verification: Option<VerificationMode>,
+}
+
+impl fmt::Display for Listing {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.state.as_str())?;
+        match (self.state, self.address, &self.server_id, self.verification) {
+            (ListingState::Listed, Some(address), Some(id), _) => {
+                write!(out, " at {address} with id {id}")?;
+            }
+            (ListingState::Pending, Some(address), _, Some(mode)) => {
+                write!(out, ": the service is checking {} by {mode}", address.ip())?;
+            }
+            _ => {}
+        }
+        self.reason.iter().try_for_each(|reason| write!(out, ": {reason}"))
+    }
+}

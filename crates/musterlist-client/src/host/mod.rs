@@ -1,0 +1,204 @@
+//! The server's side: one description feeds the beacon, the heartbeats and the echo.
+
+mod beacon;
+#[cfg(feature = "list")]
+mod echo_port;
+mod listing;
+#[cfg(feature = "list")]
+mod listing_config;
+#[cfg(feature = "list")]
+mod reporter;
+#[cfg(feature = "list")]
+mod schedule;
+
+use std::net::SocketAddr;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use musterlist_api::Invalid;
+use musterlist_lan::AnnouncerEvent;
+use musterlist_lan::socket::LanAnnouncer;
+
+use crate::{Description, Echo, EchoResponder, Error};
+use beacon::Beacon;
+pub use beacon::BeaconConfig;
+pub use listing::{Listing, ListingState};
+#[cfg(feature = "list")]
+pub use listing_config::{Checkup, EchoSocket, ListingConfig};
+#[cfg(feature = "list")]
+use reporter::Reporter;
+
+/// Where a [`Host`] makes its server known.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct HostConfig {
+    /// On the local network.
+    pub lan: Option<BeaconConfig>,
+    /// On a service.
+    #[cfg(feature = "list")]
+    pub list: Option<ListingConfig>,
+}
+
+impl HostConfig {
+    /// Nowhere yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Announces on the LAN, given a game id or a whole [`BeaconConfig`].
+    #[must_use]
+    pub fn lan(mut self, beacon: impl Into<BeaconConfig>) -> Self {
+        self.lan = Some(beacon.into());
+        self
+    }
+
+    /// Lists on `service`, in the app that `token` belongs to.
+    #[cfg(feature = "list")]
+    #[must_use]
+    pub fn list(self, service: &crate::Service, token: &str) -> Self {
+        Self { list: Some(ListingConfig::new(service, token)), ..self }
+    }
+}
+
+/// What [`Host::poll`] has to tell.
+#[derive(Clone, Debug)]
+pub enum HostEvent {
+    /// The listing has changed to this.
+    Listing(Listing),
+    /// Something on the LAN deserves a line in the log.
+    Lan(AnnouncerEvent),
+}
+
+/// Keeps one server findable.
+///
+/// Dropping it delists the server in the background. Before the program ends, call
+/// [`shutdown`](Self::shutdown) instead, so that the request gets out.
+#[derive(Debug)]
+pub struct Host {
+    server: Description,
+    beacon: Option<Beacon>,
+    #[cfg(feature = "list")]
+    reporter: Option<Reporter>,
+    listing: Listing,
+    echo: EchoResponder,
+    started: Instant,
+}
+
+impl Host {
+    /// Starts announcing `server`. It fails only for what trying again cannot cure: a description
+    /// or a setting that breaks a rule, or a beacon port that does not open.
+    pub fn start(server: Description, config: HostConfig) -> Result<Self, Error> {
+        check_port(&server)?;
+        let mut host = Self {
+            beacon: config.lan.map(|config| Beacon::open(config, &server)).transpose()?,
+            #[cfg(feature = "list")]
+            reporter: None,
+            server,
+            listing: Listing::default(),
+            echo: EchoResponder::default(),
+            started: Instant::now(),
+        };
+        #[cfg(feature = "list")]
+        if let Some(config) = config.list {
+            host.reporter = Some(Reporter::start(config, host.heartbeat(&host.server)?)?);
+            host.listing.state = ListingState::Starting;
+        }
+        host.publish_beacon();
+        Ok(host)
+    }
+
+    /// Answers the LAN, and collects news of the listing. Call it once a frame.
+    pub fn poll(&mut self) -> Vec<HostEvent> {
+        let lan = self.beacon.iter_mut().flat_map(|beacon| beacon.announcer.poll());
+        let events = lan.map(HostEvent::Lan);
+        #[cfg(feature = "list")]
+        let events = {
+            let news = self.reporter.as_ref().and_then(Reporter::news);
+            events.chain(news.inspect(|news| self.listing = news.clone()).map(HostEvent::Listing))
+        };
+        events.collect()
+    }
+
+    /// For a program with no frames: sleeps until the LAN needs a `poll`, or for `limit` at most.
+    pub fn wait(&self, limit: Duration) {
+        match self.lan() {
+            Some(announcer) => announcer.wait(limit),
+            None => thread::sleep(limit),
+        }
+    }
+
+    /// The description, as it was last given.
+    pub fn server(&self) -> &Description {
+        &self.server
+    }
+
+    /// Changes the description. Changing nothing sends nothing, so this can run every frame. After
+    /// an error the old description stays.
+    pub fn update(&mut self, change: impl FnOnce(&mut Description)) -> Result<(), Error> {
+        let mut server = self.server.clone();
+        change(&mut server);
+        if server == self.server {
+            return Ok(());
+        }
+        check_port(&server)?;
+        #[cfg(feature = "list")]
+        if let Some(reporter) = &self.reporter {
+            reporter.update(self.heartbeat(&server)?);
+        }
+        self.server = server;
+        self.publish_beacon();
+        Ok(())
+    }
+
+    /// Changes the two sets of bits that only the beacon carries.
+    pub fn set_lan_bits(&mut self, modes: u32, flags: u32) {
+        if let Some(beacon) = &mut self.beacon {
+            (beacon.config.modes, beacon.config.flags) = (modes, flags);
+        }
+        self.publish_beacon();
+    }
+
+    /// Whether the service lists the server and, if not, why, as of the last `poll`.
+    pub fn listing(&self) -> &Listing {
+        &self.listing
+    }
+
+    /// The announcer on the LAN, which tells what it sends and where.
+    pub fn lan(&self) -> Option<&LanAnnouncer> {
+        self.beacon.as_ref().map(|beacon| &beacon.announcer)
+    }
+
+    /// For a game that answers the echo on its own socket: judges a datagram that arrived there.
+    pub fn echo(&mut self, source: SocketAddr, datagram: &[u8]) -> Echo {
+        self.echo.handle(self.started.elapsed(), source, datagram)
+    }
+
+    /// Delists the server, and waits up to `limit` for the service to confirm it. After an error
+    /// the entry stays until it expires.
+    #[cfg_attr(not(feature = "list"), expect(unused_variables))]
+    pub fn shutdown(self, limit: Duration) -> Result<(), Error> {
+        drop(self.beacon);
+        #[cfg(feature = "list")]
+        if let Some(reporter) = self.reporter {
+            return reporter.shutdown(limit);
+        }
+        Ok(())
+    }
+
+    fn publish_beacon(&mut self) {
+        if let Some(beacon) = &mut self.beacon {
+            beacon.update(&self.server);
+        }
+    }
+
+    /// The instance is how browsers tell that a beacon and a listed row are one server.
+    #[cfg(feature = "list")]
+    fn heartbeat(&self, server: &Description) -> Result<Description, Invalid> {
+        let instance = server.instance.or(self.lan().map(|announcer| announcer.info().instance));
+        Description { instance, ..server.clone() }.checked()
+    }
+}
+
+fn check_port(server: &Description) -> Result<(), Invalid> {
+    if server.port == 0 { Err(Invalid::new("port", "must be from 1 to 65535")) } else { Ok(()) }
+}
