@@ -32,7 +32,10 @@ impl<T> Mailbox<T> {
     }
 }
 
-pub(crate) fn spawn(job: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
+pub(crate) fn spawn(
+    job: &str,
+    run: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, Error> {
     let builder = thread::Builder::new().name(format!("musterlist-{job}"));
     builder.spawn(run).map_err(|error| Error::system("start a thread", error))
 }

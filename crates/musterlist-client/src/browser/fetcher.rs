@@ -68,9 +68,15 @@ impl Fetcher {
         Ok(Self(mailbox))
     }
 
-    /// What was fetched before this is not the answer to it, and is dropped.
-    pub(super) fn ask(&self, query: Query) {
-        self.0.post(|mail| (mail.asked, mail.news) = (Some(query), None));
+    /// Rows that were fetched for another query, and not yet taken, are dropped.
+    pub(super) fn ask(&self, query: Query, is_another: bool) {
+        self.0.post(|mail| {
+            mail.asked = Some(query);
+            if let Some((status, listed)) = &mut mail.news {
+                status.loading = true;
+                listed.take_if(|_| is_another);
+            }
+        });
     }
 
     pub(super) fn news(&self) -> Option<(ListStatus, Option<Vec<Server>>)> {
@@ -155,13 +161,18 @@ impl Worker {
         let mut rows = Vec::new();
         // Only the service can order by this, so we page by offset and drop the repeats.
         if query.order().field == SortField::UpdatedAt {
-            let (mut seen, mut page) = (HashSet::new(), query.clone().limit(Query::MAX_LIMIT).offset(0));
+            let (mut seen, mut page) =
+                (HashSet::new(), query.clone().limit(Query::MAX_LIMIT).offset(0));
             loop {
                 let answer = service.page_patiently(&app, &page)?;
                 page.offset += answer.servers.len() as u32;
                 let is_last = answer.servers.is_empty() || page.offset >= answer.total_servers;
-                rows.extend(answer.servers.into_iter().filter(|row| seen.insert(row.server_id.clone())));
-                if is_last || !self.goes_on(asked, page.offset as usize, answer.total_servers as usize)? {
+                rows.extend(
+                    answer.servers.into_iter().filter(|row| seen.insert(row.server_id.clone())),
+                );
+                if is_last
+                    || !self.goes_on(asked, page.offset as usize, answer.total_servers as usize)?
+                {
                     return Ok(rows);
                 }
             }

@@ -105,7 +105,7 @@ impl Browser {
             status: ListStatus::default(),
             changed: false,
         };
-        browser.ask_service();
+        browser.ask_service(true);
         Ok(browser)
     }
 
@@ -148,14 +148,14 @@ impl Browser {
         if query != *self.rows.query() {
             self.rows.set_query(query, &self.status.latencies);
             self.join_lan();
-            self.ask_service();
+            self.ask_service(true);
         }
     }
 
     /// Looks again now. The rows stay meanwhile.
     pub fn refresh(&mut self) {
         self.lan.iter_mut().for_each(LanBrowser::refresh);
-        self.ask_service();
+        self.ask_service(false);
     }
 
     fn join_lan(&mut self) {
@@ -163,10 +163,11 @@ impl Browser {
         self.changed = true;
     }
 
-    fn ask_service(&mut self) {
+    #[cfg_attr(not(feature = "list"), expect(unused_variables))]
+    fn ask_service(&mut self, is_another_query: bool) {
         #[cfg(feature = "list")]
         if let Some(fetcher) = &self.fetcher {
-            fetcher.ask(self.rows.query().clone());
+            fetcher.ask(self.rows.query().clone(), is_another_query);
             (self.status.loading, self.changed) = (true, true);
         }
     }

@@ -203,19 +203,31 @@ mod tests {
         let meta = Some(Meta::default().with("location", "ams").with("wave", players));
         let (server_id, version) = (Some(name.to_owned()), Some("1.4.2".into()));
         let (name, identity_key) = (name.to_owned(), key.map(IdentityKey));
-        Heartbeat { name, port: 7777, players, instance, identity_key, meta, server_id, version, ..Default::default() }
-            .into_row([203, 0, 113, 9].into())
+        Heartbeat {
+            name,
+            port: 7777,
+            players,
+            instance,
+            identity_key,
+            meta,
+            server_id,
+            version,
+            ..Default::default()
+        }
+        .into_row([203, 0, 113, 9].into())
     }
 
     fn heard(name: &str, players: u16, instance: u32, key: Option<[u8; 32]>) -> lan::Server {
         let (name, version) = (name.to_owned(), Version { wire: 1, major: 1, minor: 4 });
-        let info = ServerInfo { name, players, instance, key, version, port: 7777, ..Default::default() };
+        let info =
+            ServerInfo { name, players, instance, key, version, port: 7777, ..Default::default() };
         let addresses = vec![([192, 0, 2, instance as u8], 7777).into()];
         lan::Server { id: instance.into(), info, addresses, playable: None, known_host: None }
     }
 
     fn join(query: Query, listed: &[Row], heard: &[lan::Server]) -> Rows {
-        let mut listed: Vec<_> = listed.iter().map(|row| Server::from_list(row.clone(), &query)).collect();
+        let mut listed: Vec<_> =
+            listed.iter().map(|row| Server::from_list(row.clone(), &query)).collect();
         sort(&mut listed, &query);
         let mut rows = Rows::new(query, format!("attic {}", IdentityKey(KEY)).parse().unwrap());
         rows.set_listed(listed);
@@ -229,10 +241,12 @@ mod tests {
 
     #[test]
     fn a_host_that_cannot_reach_its_public_address_is_one_row_with_both() {
-        let (public, local) = ("203.0.113.9:7777".parse().unwrap(), "192.0.2.5:7777".parse().unwrap());
+        let (public, local) =
+            ("203.0.113.9:7777".parse().unwrap(), "192.0.2.5:7777".parse().unwrap());
         for (key, addresses) in [(Some(KEY), [local, public]), (None, [public, local])] {
             let row = listed("true", 1, Some(5), key);
-            let mut rows = join(Query::new(), std::slice::from_ref(&row), &[heard("forged", 9, 5, key)]);
+            let mut rows =
+                join(Query::new(), std::slice::from_ref(&row), &[heard("forged", 9, 5, key)]);
             let [server] = rows.shown() else { panic!("{rows:?}") };
             assert_eq!((&server.row, server.addresses()), (&row, addresses.to_vec()));
             assert_eq!(server.known_host.as_deref(), key.map(|_| "attic"));
@@ -246,12 +260,18 @@ mod tests {
     fn a_beacon_that_differs_in_instance_port_or_key_is_its_own_row() {
         let mut other_port = heard("lan", 0, 5, Some(KEY));
         other_port.info.port = 1;
-        for beacon in [heard("lan", 0, 6, Some(KEY)), heard("lan", 0, 5, None), heard("lan", 0, 5, Some([8; 32])), other_port] {
+        for beacon in [
+            heard("lan", 0, 6, Some(KEY)),
+            heard("lan", 0, 5, None),
+            heard("lan", 0, 5, Some([8; 32])),
+            other_port,
+        ] {
             let rows = join(Query::new(), &[listed("list", 1, Some(5), Some(KEY))], &[beacon]);
             assert_eq!(names(&rows), ["list", "lan"]);
             assert_eq!(rows.shown()[0].addresses().len(), 1);
         }
-        let rows = join(Query::new(), &[listed("list", 1, None, None)], &[heard("lan", 0, 0, None)]);
+        let rows =
+            join(Query::new(), &[listed("list", 1, None, None)], &[heard("lan", 0, 0, None)]);
         assert_eq!(names(&rows), ["list", "lan"], "no instance is not a shared instance");
     }
 

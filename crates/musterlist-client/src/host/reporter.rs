@@ -126,7 +126,8 @@ impl Worker {
 
     fn beat(&mut self) {
         let place = |server: &Description| (server.server_id.clone(), server.ip, server.port);
-        let has_moved = self.accepted.as_ref().is_some_and(|(old, _)| place(old) != place(&self.server));
+        let has_moved =
+            self.accepted.as_ref().is_some_and(|(old, _)| place(old) != place(&self.server));
         let last = self.accepted.as_ref().map(|(_, answer)| answer);
         let given_id = last.filter(|_| !has_moved).map(|answer| answer.server_id.clone());
         let query_port = self.config.query_port(&self.server, self.listing.verification);

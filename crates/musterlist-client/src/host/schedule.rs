@@ -62,7 +62,8 @@ impl Schedule {
         // Two heartbeats in a row may get lost before the entry expires.
         let third_of_life = Duration::from_secs(answer.expires_in.into()) / 3;
         self.interval = third_of_life.clamp(SHORTEST_INTERVAL, INTERVAL);
-        let new_round = answer.verified == Some(Verdict::Pending) && self.verdict != answer.verified;
+        let new_round =
+            answer.verified == Some(Verdict::Pending) && self.verdict != answer.verified;
         if answer.is_listed() || new_round {
             self.hidden_beats = 0;
         }
@@ -76,7 +77,12 @@ impl Schedule {
         (self.last, self.next) = (now, Some(now + pause));
     }
 
-    pub(super) fn handle_failure(&mut self, now: Duration, error: &Error, luck: f64) -> ListingState {
+    pub(super) fn handle_failure(
+        &mut self,
+        now: Duration,
+        error: &Error,
+        luck: f64,
+    ) -> ListingState {
         self.failures = self.failures.saturating_add(1);
         let (state, pause) = match error.status() {
             Some(409) => (ListingState::Capped, None),
@@ -124,7 +130,9 @@ mod tests {
 
     #[test]
     fn a_listed_server_beats_every_30_seconds_or_as_its_life_demands() {
-        for (life, luck, expected) in [(90, 1.0, 30.0), (90, 0.0, 25.5), (900, 1.0, 30.0), (6, 1.0, 2.0), (0, 1.0, 0.3)] {
+        for (life, luck, expected) in
+            [(90, 1.0, 30.0), (90, 0.0, 25.5), (900, 1.0, 30.0), (6, 1.0, 2.0), (0, 1.0, 0.3)]
+        {
             let mut schedule = Schedule::new();
             schedule.handle_answer(NOW, &answer(life, None), luck);
             assert!((pause(&schedule) - expected).abs() < 0.001, "life {life}, luck {luck}");

@@ -1,6 +1,7 @@
 //! Blocking requests to one service.
 
 mod dial;
+mod known_hosts;
 mod latency;
 mod routes;
 mod transport;
