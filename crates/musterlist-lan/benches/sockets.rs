@@ -2,13 +2,15 @@
 //! needs Linux, `unshare` and `ip`.
 
 use std::env;
+use std::net::Ipv6Addr;
 use std::process::{Command, ExitCode};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use musterlist_lan::beacon::{MAX_PACKET, Packet};
 use musterlist_lan::socket::{LanAnnouncer, LanBrowser};
-use musterlist_lan::{BrowserConfig, Config, ServerInfo};
+use musterlist_lan::{Arrival, Browser, BrowserConfig, Config, ServerInfo};
 
 const INSIDE: &str = "--inside-namespace";
 const TICK: Duration = Duration::from_millis(5);
@@ -17,6 +19,7 @@ fn main() -> ExitCode {
     if env::args().any(|argument| argument == INSIDE) {
         first_row();
         idle_polls();
+        full_list();
         return ExitCode::SUCCESS;
     }
     let script = "ip link set lo up && ip link add name lan0 type veth peer name lan1 &&
@@ -80,6 +83,25 @@ fn idle_polls() {
     assert_eq!(browser.servers().len(), 50);
     report("idle browser poll, 50 rows", (0..100_000).map(|_| time(|| browser.poll())).collect());
     report("idle announcer poll", (0..100_000).map(|_| time(|| announcers[0].poll())).collect());
+}
+
+/// The worst case for one announce: the list is full, and half of the senders are not in it.
+fn full_list() {
+    let mut browser = Browser::new(BrowserConfig::for_game(0));
+    let hear = |n: u32| {
+        let host = (n % 2048) as u16;
+        let info =
+            ServerInfo { port: 7777, instance: u32::from(host) + 1, ..ServerInfo::default() };
+        let mut buffer = [0; MAX_PACKET];
+        let length = Packet::Announce((&info).into()).build(&mut buffer).expect("the packet fits");
+        let arrival =
+            Arrival::from_source((Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 1, host), 1).into());
+        time(|| {
+            browser.handle_datagram(Duration::from_micros(n.into()), arrival, &buffer[..length])
+        })
+    };
+    report("one announce, 1,024 rows", (0..100_000).map(hear).collect());
+    assert_eq!(browser.servers().len(), 1024);
 }
 
 fn time<T>(call: impl FnOnce() -> T) -> Duration {

@@ -1,5 +1,6 @@
 //! Runs the announcer on a socket that the game owns. It serves this machine alone: to reach the
-//! network, also hand it the interfaces with `set_interfaces`.
+//! network, also hand it the interfaces with `set_interfaces`. And it keeps the beacon port to
+//! itself, because the standard library cannot set `SO_REUSEADDR`; a game should set that.
 
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, UdpSocket};

@@ -9,8 +9,8 @@ use socket2::{Domain, Protocol, Socket, Type};
 
 use crate::{Arrival, Transmit};
 
-/// The most reads from one socket in one poll, so that a flood cannot hold up a frame.
-const READS_PER_POLL: usize = 256;
+/// About the most datagrams from one socket in one poll, so that a flood cannot hold up a frame.
+const DATAGRAMS_PER_POLL: usize = 256;
 /// Room for a full list of servers that all answer at once. The system may grant less.
 const BUFFER_SIZE: usize = 1 << 20;
 
@@ -66,15 +66,17 @@ fn drain(
     mut read: impl FnMut(&mut [u8]) -> io::Result<RecvMeta>,
     mut handle: impl FnMut(Arrival, &[u8]),
 ) {
-    for _ in 0..READS_PER_POLL {
+    let mut spent = 0;
+    while spent < DATAGRAMS_PER_POLL {
+        spent += 1;
         match read(buffer) {
             Ok(meta) => {
                 let (destination, interface) = (meta.dst_ip, meta.interface_index);
                 let arrival = Arrival { source: meta.addr, destination, interface };
                 // The system may join a sender's datagrams into one read.
-                for datagram in buffer[..meta.len].chunks(meta.stride.max(1)) {
-                    handle(arrival, datagram);
-                }
+                let datagrams = buffer[..meta.len].chunks(meta.stride.max(1));
+                spent += datagrams.len().saturating_sub(1);
+                datagrams.for_each(|datagram| handle(arrival, datagram));
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
             // Such as the "connection reset" with which Windows reports that an earlier datagram's
@@ -110,8 +112,10 @@ mod tests {
 
     #[test]
     fn an_endless_flood_gives_the_frame_back() {
-        let mut served = 0;
-        drain(&mut [0; 8], |buffer| Ok(datagrams(buffer, b"x", 1)), |_, _| served += 1);
-        assert_eq!(served, READS_PER_POLL);
+        for joined in [&b"x"[..], b"xxxxxxxx"] {
+            let mut served = 0;
+            drain(&mut [0; 8], |buffer| Ok(datagrams(buffer, joined, 1)), |_, _| served += 1);
+            assert_eq!(served, DATAGRAMS_PER_POLL);
+        }
     }
 }
