@@ -1,0 +1,77 @@
+//! Requests at a steady rate, as a fleet or a crowd of players sends them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+
+use crate::http::{Connection, PIPELINE};
+
+/// A thread that sends requests on schedule, until it is stopped or dropped.
+pub struct Paced {
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<Result<Vec<Duration>>>>,
+}
+
+/// How long answers took, from when each request was due: a stall counts against all that it delays.
+pub struct Delays(Vec<Duration>);
+
+impl Paced {
+    /// Sends `rate` of `requests` a second to `port`.
+    pub fn start(
+        port: u16,
+        rate: f64,
+        mut requests: impl Iterator<Item = String> + Send + 'static,
+    ) -> Result<Self> {
+        let mut connection = Connection::open(port)?;
+        let stop = Arc::new(AtomicBool::new(false));
+        let stopped = stop.clone();
+        let thread = thread::spawn(move || {
+            let (start, mut delays) = (Instant::now(), Vec::new());
+            let due = |number: usize| start + Duration::from_secs_f64(number as f64 / rate);
+            while !stopped.load(Ordering::Relaxed) {
+                thread::sleep(due(delays.len()).saturating_duration_since(Instant::now()));
+                let (sent, now) = (delays.len(), Instant::now());
+                let batch = (sent..sent + PIPELINE).take_while(|&number| due(number) <= now);
+                let batch: Vec<String> = batch.zip(&mut requests).map(|(_, sent)| sent).collect();
+                connection.send(&batch.concat())?;
+                for number in sent..sent + batch.len() {
+                    connection.receive()?;
+                    delays.push(due(number).elapsed());
+                }
+            }
+            Ok(delays)
+        });
+        Ok(Self { stop, thread: Some(thread) })
+    }
+
+    /// Stops, and fails if any request did.
+    pub fn stop(mut self) -> Result<Delays> {
+        let thread = self.thread.take().expect("only stopping takes it");
+        drop(self);
+        let mut delays = thread.join().map_err(|_| anyhow!("a load thread panicked"))??;
+        anyhow::ensure!(!delays.is_empty(), "no request was answered");
+        delays.sort_unstable();
+        Ok(Delays(delays))
+    }
+}
+
+impl Drop for Paced {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Delays {
+    /// The delay that 99 in 100 stayed within.
+    pub fn p99(&self) -> Duration {
+        self.0[self.0.len() * 99 / 100]
+    }
+
+    /// The longest.
+    pub fn worst(&self) -> Duration {
+        self.0[self.0.len() - 1]
+    }
+}

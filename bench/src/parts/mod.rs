@@ -1,0 +1,100 @@
+//! The benchmarks, one to a subcommand.
+
+mod hostile;
+mod list;
+mod memory;
+mod million;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::process::Cores;
+use crate::service::Service;
+use crate::wrk::{self, Cost};
+
+/// The size of fleet at which the targets are set.
+const SERVERS: u64 = 100_000;
+/// How many requests of a shape are drawn for wrk to go through.
+const DRAWN: usize = 20_000;
+
+/// Measures the service over HTTP and prints Markdown tables. With no command, runs every part.
+#[derive(Parser)]
+#[command(name = "scripts/bench")]
+pub struct Options {
+    #[command(subcommand)]
+    part: Option<Part>,
+    /// How long each figure is measured for
+    #[arg(long, global = true, default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..=60))]
+    seconds: u32,
+    /// Measure only the rows whose names contain one of these
+    #[arg(long, global = true, value_delimiter = ',', value_name = "TEXT")]
+    only: Vec<String>,
+    /// Leave out PostgreSQL
+    #[arg(long, global = true)]
+    no_postgres: bool,
+}
+
+#[derive(Clone, Copy, Subcommand)]
+enum Part {
+    /// Queries and heartbeats at 100,000 servers, beside nginx and PostgreSQL
+    List,
+    /// The same on a fleet that nothing was tuned on
+    Untuned,
+    /// 100 small apps, and two cores
+    Spread,
+    /// 1,000,000 servers, and their expiry all at once
+    Million,
+    /// The worst queries, and what a stream of them does to everyone else
+    Hostile,
+    /// Resident memory: at rest, after turnover, and with keys chosen to waste it
+    Memory,
+}
+
+impl Part {
+    const DEFAULT: &[Self] =
+        &[Self::List, Self::Untuned, Self::Spread, Self::Million, Self::Hostile, Self::Memory];
+}
+
+/// What every part is given.
+struct Run {
+    options: Options,
+    cores: Cores,
+}
+
+/// Runs the chosen parts.
+pub fn run(options: Options) -> Result<()> {
+    let run = Run { options, cores: Cores::claim()? };
+    let about = std::fs::read_to_string("/proc/cpuinfo")?;
+    let model = about.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let (model, seconds) = (model.map_or("unknown", |(_, name)| name), run.options.seconds);
+    println!("Processor: {model}. Each figure is measured for {seconds} s.");
+    for part in run.options.part.as_ref().map_or(Part::DEFAULT, std::slice::from_ref) {
+        match part {
+            Part::List => list::tuned(&run)?,
+            Part::Untuned => list::untuned(&run)?,
+            Part::Spread => list::spread(&run)?,
+            Part::Million => million::run(&run)?,
+            Part::Hostile => hostile::run(&run)?,
+            Part::Memory => memory::run(&run)?,
+        }
+    }
+    Ok(())
+}
+
+impl Run {
+    /// Whether the row with this name is to be measured.
+    fn wants(&self, row: &str) -> bool {
+        let only = &self.options.only;
+        only.is_empty() || only.iter().any(|text| row.contains(text))
+    }
+
+    /// A service on its one core.
+    fn service(&self, flags: &[&str]) -> Result<Service> {
+        Service::start(&[self.cores.tested], flags)
+    }
+
+    /// What `requests` cost `service` at full load.
+    fn cost(&self, service: &Service, requests: impl Iterator<Item = String>) -> Result<Cost> {
+        wrk::run(&service.process, &wrk::url(service.port), requests, self.options.seconds)
+    }
+}

@@ -1,0 +1,53 @@
+//! nginx serving a static file: the limit for any HTTP service.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::http::{Connection, request};
+use crate::process::{Process, free_port};
+use crate::wrk::{self, Cost};
+
+/// One nginx process, set up for speed.
+pub struct Nginx {
+    process: Process,
+    port: u16,
+    folder: TempDir,
+    files: u32,
+}
+
+impl Nginx {
+    /// Starts on `core`.
+    pub fn start(core: usize) -> Result<Self> {
+        let (folder, port) = (tempfile::tempdir()?, free_port()?);
+        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|kind| format!("{kind}_temp_path {kind};"))
+            .concat();
+        // A small file goes out sooner in one write with its headers than by sendfile.
+        let settings = format!(
+            "daemon off; master_process off; pid pid; events {{}}
+             http {{ {temporary} access_log off; default_type application/json;
+               sendfile on; tcp_nopush on; open_file_cache max=16; keepalive_requests 1000000000;
+               gzip on; gzip_comp_level 1; gzip_types application/json;
+               server {{ listen 127.0.0.1:{port}; root .; location /small {{ sendfile off; }} }} }}"
+        );
+        fs::write(folder.path().join("nginx.conf"), settings)?;
+        let mut nginx = Command::new("nginx");
+        nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder.path());
+        let mut process = Process::start(&mut nginx, &[core], folder.path())?;
+        process.wait_for(|| Connection::open(port))?;
+        Ok(Self { process, port, folder, files: 0 })
+    }
+
+    /// The cost of serving `content` as a file, gzipped for each answer if `gzip`.
+    pub fn serve(&mut self, content: &[u8], gzip: bool, seconds: u32) -> Result<Cost> {
+        self.files += 1;
+        let name = format!("{}{}", if content.len() < 4096 { "small" } else { "page" }, self.files);
+        fs::write(self.folder.path().join(&name), content)?;
+        let headers = if gzip { "Accept-Encoding: gzip\r\n" } else { "" };
+        let get = request("GET", &format!("/{name}"), headers, "");
+        wrk::run(&self.process, &wrk::url(self.port), std::iter::once(get), seconds)
+    }
+}

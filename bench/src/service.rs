@@ -1,0 +1,137 @@
+//! The real `musterlist serve`, and the requests that it takes.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use musterlist_api::{Query, Summary};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::fleet::Fleet;
+use crate::http::{Connection, request};
+use crate::pace::Paced;
+use crate::process::{Process, free_port};
+use crate::queries::Shape;
+
+/// Of a throwaway service on loopback, so it guards nothing.
+pub const ADMIN_TOKEN: &str = "benchmark-benchmark-benchmark-benchmark";
+
+/// The `musterlist` that was built beside this program.
+pub fn command() -> Result<Command> {
+    Ok(Command::new(std::env::current_exe()?.with_file_name("musterlist")))
+}
+
+/// A service with a data folder of its own.
+pub struct Service {
+    /// Its process.
+    pub process: Process,
+    /// Its port on loopback.
+    pub port: u16,
+    _folder: TempDir,
+}
+
+/// An app that lists servers unprobed, and its fleet.
+#[derive(Clone)]
+pub struct App {
+    /// Its public id.
+    pub id: String,
+    /// Its token.
+    pub token: String,
+    /// Its servers.
+    pub fleet: Fleet,
+}
+
+impl Service {
+    /// Starts on `cores`, with more `flags`. The rate limit is at work, but never reached.
+    pub fn start(cores: &[usize], flags: &[&str]) -> Result<Self> {
+        let (folder, port) = (tempfile::tempdir()?, free_port()?);
+        let mut serve = command()?;
+        serve.args(["serve", "--rate-limit", "60000000", "--listen", &format!("127.0.0.1:{port}")]);
+        serve.arg("--data").arg(folder.path().join("data")).args(flags);
+        serve.env("MUSTERLIST_ADMIN_TOKEN", ADMIN_TOKEN);
+        let mut process = Process::start(&mut serve, cores, folder.path())?;
+        let health = request("GET", "/health", "", "");
+        process.wait_for(|| Connection::open(port)?.ask(&health).map(drop))?;
+        Ok(Self { process, port, _folder: folder })
+    }
+
+    /// A new connection.
+    pub fn connect(&self) -> Result<Connection> {
+        Connection::open(self.port)
+    }
+
+    /// Calls the admin API.
+    pub fn admin(&self, method: &str, path: &str, body: &Value) -> Result<Value> {
+        let request = request(method, path, &bearer(ADMIN_TOKEN), &body.to_string());
+        Ok(serde_json::from_slice(self.connect()?.ask(&request)?)?)
+    }
+
+    /// Makes an app and its locations, and lists `fleet` in it.
+    pub fn launch(&self, name: &str, fleet: Fleet) -> Result<App> {
+        for id in fleet.game.locations() {
+            self.admin("PUT", &format!("/admin/v1/locations/{id}"), &json!({}))?;
+        }
+        let settings = json!({"name": name, "verification": "none", "maxServers": 2 * fleet.size});
+        let created = self.admin("POST", "/admin/v1/apps", &settings)?;
+        let text = |key| created[key].as_str().map(str::to_owned).context("not a created app");
+        let app = App { id: text("publicId")?, token: text("token")?, fleet };
+        self.connect()?.ask_all((0..fleet.size).map(|beat| app.heartbeat(beat)))?;
+        self.expect_whole(&app)?;
+        Ok(app)
+    }
+
+    /// Keeps the fleets of `apps`, which are of one size, beating at their real rate.
+    pub fn beat(&self, apps: &[App]) -> Result<Paced> {
+        let (apps, count, fleet) = (apps.to_vec(), apps.len() as u64, apps[0].fleet);
+        let beats =
+            (0..).map(move |n| apps[(n % count) as usize].heartbeat(fleet.size + n / count));
+        Paced::start(self.port, fleet.rate() * count as f64, beats)
+    }
+
+    /// How many servers `app` lists.
+    pub fn listed(&self, app: &App) -> Result<u64> {
+        let summary: Summary = serde_json::from_slice(self.connect()?.ask(&app.summary())?)?;
+        Ok(summary.servers.into())
+    }
+
+    /// Fails unless all of the app's fleet is listed, since a figure would then flatter.
+    pub fn expect_whole(&self, app: &App) -> Result<()> {
+        let (listed, size) = (self.listed(app)?, app.fleet.size);
+        ensure!(listed == size, "{listed} of {size} servers are listed: is the machine busy?");
+        Ok(())
+    }
+}
+
+impl App {
+    /// The request for the fleet's heartbeat number `beat`.
+    pub fn heartbeat(&self, beat: u64) -> String {
+        request("POST", "/v1/heartbeat", &bearer(&self.token), &self.fleet.body(beat))
+    }
+
+    /// The request that delists the sender of heartbeat number `beat`.
+    pub fn delist(&self, beat: u64) -> String {
+        let target = format!("/v1/servers/{}", self.fleet.row(beat).server_id);
+        request("DELETE", &target, &bearer(&self.token), "")
+    }
+
+    /// The request for a page.
+    pub fn list(&self, query: &Query, gzip: bool) -> String {
+        let headers = if gzip { "Accept-Encoding: gzip\r\n" } else { "" };
+        request("GET", &format!("/v1/apps/{}/servers?{query}", self.id), headers, "")
+    }
+
+    /// Endless requests for pages of one shape.
+    pub fn lists(&self, shape: Shape) -> impl Iterator<Item = String> + Send + use<> {
+        let app = self.clone();
+        shape.queries(self.fleet).map(move |query| app.list(&query, shape.gzip))
+    }
+
+    /// The request for the summary.
+    pub fn summary(&self) -> String {
+        request("GET", &format!("/v1/apps/{}/summary", self.id), "", "")
+    }
+}
+
+fn bearer(token: &str) -> String {
+    format!("Authorization: Bearer {token}\r\n")
+}
