@@ -20,6 +20,7 @@ mod column;
 mod keys;
 mod list;
 mod names;
+mod needle;
 mod pager;
 mod select;
 mod servers;

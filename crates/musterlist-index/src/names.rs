@@ -2,6 +2,7 @@
 
 use fixedbitset::FixedBitSet;
 
+use crate::needle::Needle;
 use crate::texts::Texts;
 
 const BUCKET_BITS: u32 = 9;
@@ -60,14 +61,7 @@ impl Names {
         let mut buckets: Vec<&Bucket> = self.buckets_of(needle).collect();
         buckets.sort_unstable_by_key(|bucket| bucket.len);
         buckets.iter().take(6).for_each(|bucket| matches.intersect_with(&bucket.slots));
-        for (word, base) in matches.as_mut_slice().iter_mut().zip((0..).step_by(usize::BITS as _)) {
-            let mut unread = *word;
-            while unread != 0 {
-                let bit = unread.trailing_zeros();
-                unread &= unread - 1;
-                *word ^= usize::from(!self.texts.get(base + bit).contains(needle)) << bit;
-            }
-        }
+        self.texts.narrow(&Needle::new(needle), matches.as_mut_slice());
     }
 
     /// The most names that a search reads, if that is not all of them.

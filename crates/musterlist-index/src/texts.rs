@@ -1,6 +1,9 @@
 //! A text for each slot, lying together in memory.
 
-const BLOCK: usize = 64;
+use crate::needle::Needle;
+
+/// As many as a word of a bitset has slots.
+const BLOCK: usize = usize::BITS as usize;
 
 /// Texts in blocks that are edited in place, so there is never garbage to collect.
 #[derive(Default)]
@@ -16,6 +19,19 @@ impl Texts {
     pub(crate) fn get(&self, slot: u32) -> &str {
         let (block, index) = (&self.0[slot as usize / BLOCK], slot as usize % BLOCK);
         &block.text[block.bounds[index] as usize..block.bounds[index + 1] as usize]
+    }
+
+    /// Keeps the slots, given as the words of a bitset, whose texts contain `needle`.
+    pub(crate) fn narrow(&self, needle: &Needle<'_>, words: &mut [usize]) {
+        for (word, block) in words.iter_mut().zip(&self.0) {
+            let mut unread = *word;
+            while unread != 0 {
+                let index = unread.trailing_zeros() as usize;
+                unread &= unread - 1;
+                let span = block.bounds[index] as usize..block.bounds[index + 1] as usize;
+                *word ^= usize::from(!needle.is_in(block.text.as_bytes(), span)) << index;
+            }
+        }
     }
 
     /// Sets the text of a slot that is at most one past the highest so far.

@@ -24,6 +24,7 @@ mod fleet;
 mod guard;
 mod history;
 mod http;
+mod lane;
 mod limiter;
 mod probe;
 mod refusal;

@@ -91,6 +91,7 @@ impl Server {
             prober,
             directory: Default::default(),
             guard: Default::default(),
+            lane: Default::default(),
             loaded: Default::default(),
             editing: Default::default(),
         });

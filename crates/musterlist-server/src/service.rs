@@ -11,6 +11,7 @@ use crate::clock::Clock;
 use crate::directory::Directory;
 use crate::guard::Guard;
 use crate::http::Origin;
+use crate::lane::Lane;
 use crate::probe::Prober;
 use crate::refusal::Refusal;
 use crate::secret::TokenHash;
@@ -29,6 +30,7 @@ pub(crate) struct Service {
     pub(crate) store: Store,
     pub(crate) prober: Prober,
     pub(crate) guard: Guard,
+    pub(crate) lane: Lane,
     /// Set once the directory holds the whole list.
     pub(crate) loaded: SetOnce<()>,
     /// Held through an edit of the catalog, so that none is lost.

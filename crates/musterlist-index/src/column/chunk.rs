@@ -2,6 +2,7 @@
 
 use musterlist_api::Comparable;
 
+use crate::needle::Needle;
 use crate::texts::make_room;
 
 const FLAG: u32 = 1 << 31;
@@ -72,6 +73,16 @@ impl Chunk {
     #[inline]
     fn start(&self, index: usize) -> usize {
         self.entries[..index].last().map_or(0, |entry| entry.end())
+    }
+
+    /// The entries whose texts contain `needle`.
+    #[inline]
+    pub(super) fn containing(&self, needle: &Needle<'_>) -> impl Iterator<Item = Entry> {
+        let mut start = 0;
+        self.entries.iter().copied().filter(move |entry| {
+            let span = std::mem::replace(&mut start, entry.end())..entry.end();
+            needle.is_in(self.text.as_bytes(), span)
+        })
     }
 
     /// The index of the first value that is not `before`.

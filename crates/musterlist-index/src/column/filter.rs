@@ -6,6 +6,7 @@ use fixedbitset::FixedBitSet;
 use musterlist_api::{Comparable, Condition, Operator, Rank};
 
 use super::{Bands, Column, Entry, Holders, size, text};
+use crate::needle::Needle;
 
 impl Column {
     /// Keeps the slots whose value meets `condition`.
@@ -33,12 +34,9 @@ impl Column {
             }
             Operator::Contains => {
                 let mut found = FixedBitSet::with_capacity(capacity);
+                let needle = Needle::new(condition.operand());
                 for chunk in &self.chunks {
-                    for (index, &entry) in chunk.entries.iter().enumerate() {
-                        if condition.holds(chunk.value(index)) {
-                            self.mark(entry, &mut found);
-                        }
-                    }
+                    chunk.containing(&needle).for_each(|entry| self.mark(entry, &mut found));
                 }
                 matches.intersect_with(&found);
             }

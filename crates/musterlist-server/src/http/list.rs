@@ -14,8 +14,12 @@ use musterlist_index::{Index, Scope};
 use super::public;
 use super::reply::{json_response, to_json};
 use super::request::{Caller, Segments};
+use crate::directory::AppState;
 use crate::refusal::Refusal;
 use crate::service::Service;
+
+/// From this size on, compressing a page takes half a millisecond or more.
+const LARGE_PAGE: usize = 256 * 1024;
 
 /// A filtered, sorted page of an app's listed servers.
 ///
@@ -51,12 +55,14 @@ pub(super) async fn servers(
 ) -> Response {
     let (request, _) = request.into_parts();
     let route = async {
-        let directory = service.directory.load();
-        let app = public::app(&directory, &public_id)?;
-        let query = parse(&service, &request.uri)?;
-        let page = render(app.state.fleet.read().index(), &query);
+        let app = public::app(&service.directory.load(), &public_id)?.state.clone();
+        let page = page(&service, app, parse(&service, &request.uri)?).await?;
         let zipped = accepts_gzip(&request.headers);
-        let body = if zipped { gzip(&page) } else { page };
+        let body = match page.len() {
+            _ if !zipped => page,
+            ..LARGE_PAGE => gzip(&page),
+            _ => Box::pin(service.lane.run(move || gzip(&page))).await?,
+        };
         let mut response = json_response(body, public::list_caching(&service));
         let headers = response.headers_mut();
         headers.insert(header::VARY, const { HeaderValue::from_static("Accept-Encoding") });
@@ -73,6 +79,21 @@ pub(super) fn parse(service: &Service, uri: &Uri) -> Result<ParsedQuery, Refusal
     let is_known = |id: &str| directory.catalog.locations.contains_key(id);
     let rules = LatencyRules { is_known: &is_known, most: service.settings.max_latency_entries };
     Ok(Query::parse(uri.query().unwrap_or_default(), rules)?)
+}
+
+async fn page(
+    service: &Service,
+    app: Arc<AppState>,
+    query: ParsedQuery,
+) -> Result<Vec<u8>, Refusal> {
+    {
+        let fleet = app.fleet.read();
+        if !fleet.index().is_expensive(&query.query) {
+            return Ok(render(fleet.index(), &query));
+        }
+    }
+    // Boxed, to keep the future of every cheap query small.
+    Box::pin(service.lane.run(move || render(app.fleet.read().index(), &query))).await
 }
 
 /// A [`Page`] as JSON, put together from rows that are already rendered.
