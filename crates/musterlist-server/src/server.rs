@@ -17,8 +17,9 @@ use crate::settings::Settings;
 use crate::store::{self, Store};
 use crate::upkeep;
 
-/// How long requests that have begun may take to finish at a stop.
-const DRAIN: Duration = Duration::from_secs(10);
+/// How long requests that have begun may take to finish at a stop. Docker kills after 10 s, and the
+/// list has to be saved before that.
+const DRAIN: Duration = Duration::from_secs(5);
 const SHORTEST_ADMIN_TOKEN: usize = 32;
 
 /// Why the service did not start.

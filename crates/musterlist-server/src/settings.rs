@@ -35,7 +35,7 @@ pub struct Settings {
     /// How many `latency.LOCATION` entries of a query count.
     pub max_latency_entries: usize,
     /// Open connections in all, if the limit on open files allows as many.
-    pub max_connections: usize,
+    pub max_connections: u32,
     /// Open connections from one address.
     pub max_connections_per_address: u32,
 }

@@ -40,7 +40,7 @@ impl Connections {
     /// Room for what `settings` allow, within `files` descriptors.
     pub(crate) fn new(settings: &Settings, files: usize) -> Arc<Self> {
         Arc::new(Self {
-            limit: settings.max_connections.min(files),
+            limit: files.min(settings.max_connections as usize),
             limit_per_address: settings.max_connections_per_address,
             proxies: settings.trusted_proxies.clone(),
             counts: Mutex::default(),

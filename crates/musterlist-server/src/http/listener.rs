@@ -22,10 +22,11 @@ use tokio_util::sync::CancellationToken;
 use super::{Connection, Connections};
 use crate::StartError;
 
-/// How long a connection may go without starting a request, whether it is idle or slow.
+/// How long a connection may go with no request being answered: idle, sending a request's head, or
+/// reading an answer.
 const QUIET_TIME: Duration = Duration::from_secs(10);
-/// How much longer an answer that has begun then gets.
-const CLOSING_TIME: Duration = Duration::from_secs(20);
+/// Enough to write a goodbye.
+const CLOSING_TIME: Duration = Duration::from_millis(100);
 /// Just over the longest URL that hyper takes, so that an overlong query gets our own 400.
 const MAX_HEAD_BYTES: usize = 72 * 1024;
 const MAX_STREAMS: u32 = 64;
@@ -98,30 +99,59 @@ async fn converse(
     stopping: CancellationToken,
 ) {
     _ = stream.set_nodelay(true);
-    let last_request = Arc::new(Mutex::new(Instant::now()));
-    let noted = last_request.clone();
-    let service = service_fn(move |request| {
-        *noted.lock() = Instant::now();
-        let (site, connection) = (site.clone(), connection.clone());
-        async move { Ok::<_, Infallible>(site.answer(request, connection).await) }
+    let activity = Arc::new(Activity(Mutex::new((0, Instant::now()))));
+    let service = service_fn(|request| {
+        let (site, connection, busy) = (site.clone(), connection.clone(), activity.begin());
+        async move {
+            let _busy = busy;
+            Ok::<_, Infallible>(site.answer(request, connection).await)
+        }
     });
     let mut http = Builder::new(TokioExecutor::new());
     http.http1().max_buf_size(MAX_HEAD_BYTES);
     http.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD_BYTES as u32);
     let mut exchange = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
-    let quiet = async {
-        loop {
-            let deadline = *last_request.lock() + QUIET_TIME;
-            if deadline <= Instant::now() {
-                break;
-            }
-            sleep_until(deadline).await;
+    let serve = async {
+        if stopping.run_until_cancelled(&mut exchange).await.is_none() {
+            exchange.as_mut().graceful_shutdown();
+            _ = (&mut exchange).await;
         }
     };
     tokio::select! {
         biased;
-        _ = &mut exchange => return,
-        _ = stopping.run_until_cancelled(quiet) => exchange.as_mut().graceful_shutdown(),
+        () = serve => return,
+        () = activity.quiet() => exchange.as_mut().graceful_shutdown(),
     }
     _ = timeout(CLOSING_TIME, exchange).await;
+}
+
+/// How many of a connection's requests are being answered, and when the last one was.
+struct Activity(Mutex<(u32, Instant)>);
+
+/// A request that is being answered.
+struct Busy(Arc<Activity>);
+
+impl Activity {
+    fn begin(self: &Arc<Self>) -> Busy {
+        self.0.lock().0 += 1;
+        Busy(self.clone())
+    }
+
+    async fn quiet(&self) {
+        loop {
+            let deadline = match *self.0.lock() {
+                (0, since) if since.elapsed() >= QUIET_TIME => return,
+                (0, since) => since + QUIET_TIME,
+                _ => Instant::now() + QUIET_TIME,
+            };
+            sleep_until(deadline).await;
+        }
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        let mut activity = self.0.0.lock();
+        *activity = (activity.0 - 1, Instant::now());
+    }
 }

@@ -133,7 +133,7 @@ fn the_source_is_the_last_hop_that_is_not_a_trusted_proxy() {
         ("10.0.0.1", &["10.0.0.3, 10.0.0.2"], "10.0.0.3"),
         ("10.0.0.1", &["192.0.2.66, unknown"], "10.0.0.1"),
         ("10.0.0.1", &["[2001:db8::1]:4711"], "2001:db8::1"),
-        ("10.0.0.1", &["é, ::ffff:192.0.2.9"], "192.0.2.9"),
+        ("10.0.0.1", &["?, ::ffff:192.0.2.9"], "192.0.2.9"),
     ];
     for (peer, lines, expected) in cases {
         let headers = lines.iter().map(|line| (FORWARDED_FOR, line.parse().unwrap())).collect();

@@ -1,1 +1,9 @@
-//! x
+//! The service over real HTTP on loopback, with a clock that tests can move.
+
+mod harness;
+mod hosting;
+mod limits;
+mod list;
+mod open_apps;
+mod probes;
+mod restart;
