@@ -1,11 +1,15 @@
 //! The `musterlist` command.
 
 mod commands;
+mod connection;
+mod data_folder;
+mod paste;
 mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use commands::{admin, serve};
 
 /// How players find game servers, on the LAN and on the internet.
 #[derive(Parser)]
@@ -17,6 +21,22 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the list service
+    Serve(serve::Args),
+    /// Create and change apps, one for each game
+    App(admin::Args<admin::app::Action>),
+    /// Issue and revoke the tokens that game servers heartbeat with
+    Token(admin::Args<admin::token::Action>),
+    /// Name the zones to which players measure their latency
+    Location(admin::Args<admin::location::Action>),
+    /// Keep a server, an address or a network off an app's list
+    Ban(admin::Args<admin::ban::Action>),
+    /// Print all apps, tokens (as hashes), bans and locations as JSON
+    Export(admin::Flags),
+    /// Add what 'export' printed to a service
+    Import(admin::transfer::ImportArgs),
+    /// Answer latency measurements, in one zone
+    LatencyBeacon(serve::BeaconArgs),
     /// Make a game server findable, with no change to the game
     Announce(commands::announce::Args),
     /// Show the servers that a player would find
@@ -40,13 +60,21 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Announce(args) => return commands::announce::run(args),
-        Command::Browse(args) => return commands::browse::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::App(args) => admin::app::run(args),
+        Command::Token(args) => admin::token::run(args),
+        Command::Location(args) => admin::location::run(args),
+        Command::Ban(args) => admin::ban::run(args),
+        Command::Export(flags) => admin::transfer::export(flags),
+        Command::Import(args) => admin::transfer::import(args),
+        Command::LatencyBeacon(args) => serve::run_beacon(args),
+        Command::Announce(args) => commands::announce::run(args),
+        Command::Browse(args) => commands::browse::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "musterlist", &mut script);
             terminal::print(String::from_utf8_lossy(&script))?;
+            Ok(ExitCode::SUCCESS)
         }
     }
-    Ok(ExitCode::SUCCESS)
 }

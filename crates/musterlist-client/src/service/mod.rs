@@ -46,7 +46,7 @@ impl Service {
         let host = host.ok_or_else(invalid)?;
         let protected = match uri.scheme_str() {
             Some("https") => true,
-            Some("http") => is_loopback(host),
+            Some("http") => ip_of(host).is_some_and(|ip| ip.is_loopback()),
             _ => return Err(invalid().into()),
         };
         let dialer = Dialer::new();
@@ -82,6 +82,16 @@ impl Service {
     /// The base URL, with no slash at its end.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// The service's address, if its URL gives one or says `localhost`.
+    pub fn host_ip(&self) -> Option<IpAddr> {
+        ip_of(dial::host_of(&self.url.parse().ok()?)?)
+    }
+
+    /// Whether tokens and keys may travel to the service.
+    pub fn is_protected(&self) -> bool {
+        self.protected
     }
 
     /// Fails if the way to the service is not fit for tokens and keys.
@@ -158,9 +168,9 @@ pub(crate) fn bearer(token: &str) -> Result<&str, Invalid> {
     Ok(token)
 }
 
-fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+fn ip_of(host: &str) -> Option<IpAddr> {
+    let host = if host.eq_ignore_ascii_case("localhost") { "127.0.0.1" } else { host };
+    host.parse().ok().map(|ip: IpAddr| ip.to_canonical())
 }
 
 fn refusal<B>(response: &Response<B>, answer: &[u8]) -> Error {

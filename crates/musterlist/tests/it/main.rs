@@ -1,3 +1,6 @@
 //! The command, run as users run it.
 
+mod admin;
 mod lan;
+mod serve;
+mod service;

@@ -1,0 +1,186 @@
+//! `app`: one for each game.
+
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use musterlist_api::VerificationMode;
+use musterlist_api::admin::{AppChange, AppStatus, CreatedApp};
+
+use super::{Args, Flags, app_path, next_step, table_or};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Action {
+    /// Create an app and its first token
+    Create {
+        /// What you call the game
+        name: String,
+        /// Keep the id that a shipped game already holds
+        #[arg(long, value_name = "ID")]
+        public_id: Option<String>,
+        #[command(flatten)]
+        rules: Rules,
+    },
+    /// List the apps
+    List,
+    /// Show an app's settings and list URL
+    Show(Named),
+    /// Change an app's settings
+    Set {
+        #[command(flatten)]
+        app: Named,
+        /// A new name
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        rules: Rules,
+    },
+    /// Make the list answer 404 and heartbeats 403
+    Disable(Named),
+    /// Undo disable
+    Enable(Named),
+    /// Delete an app with its tokens, bans and servers, for good
+    Delete(Named),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Named {
+    /// The app's name or public id
+    app: String,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Rules {
+    /// What a server must answer before it is listed [a new app: udp-echo]
+    #[arg(long, value_name = "MODE", ignore_case = true, value_parser = modes())]
+    verify: Option<VerificationMode>,
+    /// Players host: the token is no secret, and an entry belongs to the address that made it
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    open: Option<bool>,
+    /// Accept loopback and private addresses, for development and LAN parties
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    allow_private: Option<bool>,
+    /// Short for --verify none --allow-private
+    #[arg(long, conflicts_with_all = ["verify", "allow_private"])]
+    dev: bool,
+    /// The cap on live servers [a new app: 100000]
+    #[arg(long, value_name = "N")]
+    max_servers: Option<u32>,
+    /// In an open app, the cap for one address [a new app: 10]
+    #[arg(long, value_name = "N")]
+    max_per_address: Option<u32>,
+    /// That cap for the addresses of one network; CIDR=none removes it (repeatable)
+    #[arg(long, value_name = "CIDR=N", value_parser = network_cap)]
+    network_cap: Vec<(String, Option<u32>)>,
+}
+
+fn modes() -> impl TypedValueParser<Value = VerificationMode> {
+    PossibleValuesParser::new(VerificationMode::ALL.map(VerificationMode::as_str))
+        .try_map(|name| name.parse())
+}
+
+fn network_cap(text: &str) -> Result<(String, Option<u32>), &'static str> {
+    let form = "give a network and a number, like 203.0.113.0/24=50";
+    let (network, cap) = text.split_once('=').ok_or(form)?;
+    let cap = (cap != "none").then(|| cap.parse().map_err(|_| form)).transpose()?;
+    Ok((network.to_owned(), cap))
+}
+
+impl Rules {
+    fn into_change(self, name: Option<String>) -> AppChange {
+        AppChange {
+            name,
+            verification: self.verify.or(self.dev.then_some(VerificationMode::None)),
+            open: self.open,
+            allow_private: self.allow_private.or(self.dev.then_some(true)),
+            max_servers: self.max_servers,
+            max_per_address: self.max_per_address,
+            network_caps: self.network_cap.into_iter().collect(),
+            ..AppChange::default()
+        }
+    }
+}
+
+pub(crate) fn run(Args { action, flags }: Args<Action>) -> anyhow::Result<ExitCode> {
+    let admin = flags.connect()?;
+    let change = |Named { app }, change: AppChange| {
+        ensure!(change != AppChange::default(), "give a setting to change; --help lists them");
+        flags.show(&admin.send("PATCH", &app_path(&app), &change)?, describe)
+    };
+    let disabled = |disabled| AppChange { disabled: Some(disabled), ..AppChange::default() };
+    match action {
+        Action::Create { name, public_id, rules } => {
+            let settings = AppChange { public_id, ..rules.into_change(Some(name)) };
+            flags.show(&admin.send("POST", "/apps", &settings)?, |app| welcome(app, &flags))
+        }
+        Action::List => flags.show(&admin.ask::<Vec<_>>("GET", "/apps")?, |apps| table(apps)),
+        Action::Show(Named { app }) => flags.show(&admin.ask("GET", &app_path(&app))?, describe),
+        Action::Set { app, name, rules } => change(app, rules.into_change(name)),
+        Action::Disable(app) => change(app, disabled(true)),
+        Action::Enable(app) => change(app, disabled(false)),
+        Action::Delete(Named { app }) => {
+            let deleted: AppStatus = admin.ask("DELETE", &app_path(&app))?;
+            flags.show(&deleted, |gone| {
+                format!("Deleted {} ({}).", gone.app.name, gone.app.public_id)
+            })
+        }
+    }
+}
+
+fn welcome(created: &CreatedApp, flags: &Flags) -> String {
+    let CreatedApp { status, issued } = created;
+    let advice = if status.app.open { "it may ship inside the game" } else { "keep it secret" };
+    format!(
+        "{}\ntoken            {}\ntoken id         {}\n\nThe token is shown only this once; {advice}.\n\n{}",
+        describe(status),
+        issued.token,
+        issued.token_id,
+        next_step::describe(created, flags)
+    )
+}
+
+fn describe(status: &AppStatus) -> String {
+    let AppStatus { app, listed_servers, hidden_servers, players, .. } = status;
+    let yes = |flag: bool| if flag { "yes" } else { "no" }.to_owned();
+    let raised = app.network_caps.iter().map(|(network, cap)| format!(", {cap} in {network}"));
+    let per_address = format!("{}{}", app.max_per_address, raised.collect::<String>());
+    let lines = [
+        ("name", app.name.clone()),
+        ("public id", app.public_id.clone()),
+        ("list URL", status.list_url.clone()),
+        ("verification", app.verification.to_string()),
+        ("open", yes(app.open)),
+        ("allow private", yes(app.allow_private)),
+        ("max servers", app.max_servers.to_string()),
+        ("max per address", if app.open { per_address } else { per_address + " (once open)" }),
+        ("disabled", yes(app.disabled)),
+        ("servers", format!("{listed_servers} listed, {hidden_servers} hidden, {players} players")),
+    ];
+    lines.map(|(label, value)| format!("{label:17}{value}")).join("\n")
+}
+
+fn table(apps: &[AppStatus]) -> String {
+    let header = ["NAME", "PUBLIC ID", "VERIFY", "LISTED", "HIDDEN", "PLAYERS", "NOTES"];
+    let rows =
+        apps.iter().map(|AppStatus { app, listed_servers, hidden_servers, players, .. }| {
+            let notes = [
+                (app.open, "open"),
+                (app.allow_private, "private allowed"),
+                (app.disabled, "disabled"),
+            ];
+            let notes: Vec<_> =
+                notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| *note).collect();
+            vec![
+                app.name.clone(),
+                app.public_id.clone(),
+                app.verification.to_string(),
+                listed_servers.to_string(),
+                hidden_servers.to_string(),
+                players.to_string(),
+                notes.join(", "),
+            ]
+        });
+    table_or("No apps yet: make one with 'app create NAME'.", &header, rows)
+}

@@ -1,0 +1,59 @@
+//! `location`: the zones to which players measure their latency.
+
+use std::process::ExitCode;
+
+use musterlist_api::Location;
+use musterlist_api::admin::NewLocation;
+
+use super::{Args, encoded, or_dash, table_or};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Action {
+    /// Add a location, or replace the one with this id
+    Add {
+        /// What servers put in meta.location, such as eu-west-ams
+        id: String,
+        /// What players see [default: the id]
+        #[arg(long, value_name = "TEXT")]
+        name: Option<String>,
+        /// A latency beacon in that zone, such as wss://ams.example.com/ws/
+        #[arg(long, value_name = "URL")]
+        ping_url: Option<String>,
+        /// Tell clients that it is out of service
+        #[arg(long)]
+        disabled: bool,
+    },
+    /// List the locations
+    List,
+    /// Remove a location
+    Remove {
+        /// The location's id
+        id: String,
+    },
+}
+
+pub(crate) fn run(Args { action, flags }: Args<Action>) -> anyhow::Result<ExitCode> {
+    let admin = flags.connect()?;
+    let path = |id: &str| format!("/locations/{}", encoded(id));
+    match action {
+        Action::Add { id, name, ping_url, disabled } => {
+            let location = NewLocation { name, ping_url, enabled: Some(!disabled) };
+            flags.show(&admin.send("PUT", &path(&id), &location)?, |added: &Location| {
+                table(std::slice::from_ref(added))
+            })
+        }
+        Action::List => flags.show(&admin.ask::<Vec<_>>("GET", "/locations")?, |all| table(all)),
+        Action::Remove { id } => flags
+            .show(&admin.ask("DELETE", &path(&id))?, |gone: &Location| {
+                format!("Removed {}.", gone.id)
+            }),
+    }
+}
+
+fn table(locations: &[Location]) -> String {
+    let rows = locations.iter().map(|Location { id, name, ping_url, enabled }| {
+        let state = if *enabled { "enabled" } else { "disabled" };
+        vec![id.clone(), name.clone(), or_dash(ping_url), state.into()]
+    });
+    table_or("No locations.", &["ID", "NAME", "PING URL", "STATE"], rows)
+}

@@ -1,0 +1,49 @@
+//! What a long-running service needs from its process: a log, a runtime and the signal to stop.
+
+use std::io;
+use std::pin::Pin;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+type Stop = Pin<Box<dyn Future<Output = ()>>>;
+
+/// Runs `service`, handing it a future that ends at SIGINT or SIGTERM.
+pub(super) fn run<T>(
+    format: LogFormat,
+    service: impl AsyncFnOnce(Stop) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
+    // A log that cannot be written, as on a full disk, must not stop the service.
+    let log = log.log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let result = runtime.block_on(async { service(stop_signal()?).await });
+    runtime.shutdown_background();
+    result
+}
+
+#[cfg(unix)]
+fn stop_signal() -> io::Result<Stop> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(Box::pin(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }))
+}
+
+#[cfg(windows)]
+fn stop_signal() -> io::Result<Stop> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(Box::pin(async move { _ = interrupt.recv().await }))
+}
