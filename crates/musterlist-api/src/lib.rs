@@ -25,6 +25,7 @@ mod identity;
 mod json;
 mod list;
 mod meta;
+pub mod minecraft;
 mod query;
 mod text;
 mod verification;

@@ -41,6 +41,13 @@ enum Command {
     Announce(commands::announce::Args),
     /// Show the servers that a player would find
     Browse(commands::browse::Args),
+    /// Find out why a server is not listed, given the flags of announce
+    Doctor(commands::doctor::Args),
+    /// Measure the round trip to every location
+    Latency(commands::latency::Args),
+    /// Keep a file of servers' identity keys
+    #[command(subcommand)]
+    KnownHosts(commands::known_hosts::Command),
     /// Print shell completions
     Completions {
         /// The shell to complete for
@@ -70,6 +77,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::LatencyBeacon(args) => serve::run_beacon(args),
         Command::Announce(args) => commands::announce::run(args),
         Command::Browse(args) => commands::browse::run(args),
+        Command::Doctor(args) => commands::doctor::run(args),
+        Command::Latency(args) => commands::latency::run(args),
+        Command::KnownHosts(command) => commands::known_hosts::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "musterlist", &mut script);

@@ -2,6 +2,7 @@
 
 mod a2s;
 mod heartbeat;
+mod minecraft;
 mod query;
 
 /// Property tests are seeded, so that a failure repeats.

@@ -1,130 +1,88 @@
-//! `musterlist announce`: makes a game server findable, with no change to the game.
+//! `musterlist announce`: makes game servers findable, with no change to the game.
 
-use std::collections::BTreeSet;
+mod config_file;
+mod game;
+pub(super) mod plan;
+mod runner;
+mod settings;
+pub(super) mod source;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 
-use anyhow::{Context, ensure};
-use musterlist_api::IdentityKey;
-use musterlist_lan::beacon::{MAX_TEXT, game_id, shorten};
-use musterlist_lan::socket::LanAnnouncer;
-use musterlist_lan::{ServerInfo, Version};
+use anyhow::bail;
 
-use super::lan::{self, LanArgs, log};
 use super::stop::Stop;
+use crate::connection::Connection;
+use game::Game;
+use plan::Plan;
+use settings::Settings;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The name that players see
-    #[arg(long, value_name = "TEXT")]
-    name: String,
-    /// The port that players connect to
-    #[arg(long, value_name = "N", value_parser = lan::port)]
-    port: u16,
-    /// Players now
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    players: u32,
-    /// Players at most
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    max_players: u32,
-    /// The game's version; of 1.4.2 a beacon carries only 1.4
-    #[arg(long, value_name = "VERSION")]
-    game_version: Option<String>,
-    /// The server's X25519 identity public key, as 64 hex digits
-    #[arg(long, value_name = "HEX")]
-    key: Option<IdentityKey>,
+    /// Announce each [[server]] of this TOML file, whose keys are the flags below
+    #[arg(long, value_name = "FILE", conflicts_with = "command")]
+    config: Option<PathBuf>,
+    /// Run the game too: it is announced while it runs, and its exit status is ours
+    #[arg(last = true)]
+    command: Vec<OsString>,
     #[command(flatten)]
-    beacon: BeaconArgs,
+    settings: Settings,
     #[command(flatten)]
-    lan: LanArgs,
+    connection: Connection,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Local network")]
-struct BeaconArgs {
-    /// Announce on the LAN as this game: a number, or a name that stands for its hash
-    #[arg(long, value_name = "ID", value_parser = game_id)]
-    game: u32,
-    /// The version of the game's network protocol
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    wire: u16,
-    /// Bits whose meaning is up to the game
-    #[arg(long, value_name = "BITS", default_value_t = 0, value_parser = bits)]
-    modes: u32,
-    /// 0x1: a login is needed; 0x2: accounts can be made here
-    #[arg(long, value_name = "BITS", default_value_t = 0, value_parser = bits)]
-    flags: u32,
-    /// How to reach you, in 64 bytes at most; everyone on the network can read it
-    #[arg(long, value_name = "TEXT")]
-    contact: Option<String>,
+impl Args {
+    /// The servers to announce, each checked as far as it can be without the network.
+    pub(super) fn plans(&self) -> anyhow::Result<Vec<Plan>> {
+        let mut plans = match &self.config {
+            Some(path) => config_file::read(path)?,
+            None => vec![Plan::new(&self.settings, &self.connection)?],
+        };
+        plan::keep_echo_off_game_ports(&mut plans);
+        Ok(plans)
+    }
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let plans = args.plans()?;
+    if let Some((program, arguments)) = args.command.split_first() {
+        return beside_game(&plans[0], Game::start(program, arguments)?);
+    }
     let stop = Stop::on_signals()?;
-    let (info, config) = (args.info()?, args.lan.config()?);
-    ensure!(
-        info.port != config.port,
-        "the game and its beacons cannot share port {}; pick another --lan-port on both sides",
-        info.port
-    );
-    let mut announcer = LanAnnouncer::open(info, config).context(args.lan.port_problem())?;
-    let ServerInfo { name, port, game, .. } = announcer.info();
-    log(format!("announcing \"{name}\" on the LAN: game {game:#010x}, port {port}"));
-
-    let mut told = BTreeSet::new();
-    while !stop.is_asked() {
-        announcer.poll().into_iter().for_each(log);
-        let routes: BTreeSet<String> = announcer.routes().map(lan::describe).collect();
-        routes.difference(&told).for_each(|route| log(format!("beacons go to {route}")));
-        told = routes;
-        announcer.wait(Duration::MAX);
+    let run = |plan| runner::run(plan, &|| stop.is_asked());
+    if let [plan] = &plans[..] {
+        return run(plan).map(|()| ExitCode::SUCCESS);
+    }
+    let failures = thread::scope(|scope| {
+        let logged = |plan| run(plan).inspect_err(|error| plan.log(format!("error: {error:#}")));
+        let threads: Vec<_> = plans.iter().map(|plan| scope.spawn(move || logged(plan))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join())
+            .filter(|end| !matches!(end, Ok(Ok(()))))
+            .count()
+    });
+    if failures == plans.len() {
+        bail!("none of the {failures} servers can be announced, for the reasons above");
     }
     Ok(ExitCode::SUCCESS)
 }
 
-impl Args {
-    fn info(&self) -> anyhow::Result<ServerInfo> {
-        let BeaconArgs { game, wire, modes, flags, .. } = self.beacon;
-        let contact = self.beacon.contact.clone().unwrap_or_default();
-        // Half an address reaches nobody, or somebody else, so a contact is never shortened.
-        ensure!(contact.len() <= MAX_TEXT, "--contact is over {MAX_TEXT} bytes; shorten it");
-
-        let name = shorten(&self.name).to_owned();
-        if name != self.name {
-            log(format!(
-                "warning: a beacon holds {MAX_TEXT} bytes of the name, so it is shortened to \"{name}\""
-            ));
-        }
-        let version = self.game_version.as_deref().unwrap_or("0");
-        let version = Version::parse(wire, version).unwrap_or_else(|| {
-            log(format!(
-                "warning: a beacon's version is two numbers up to 65535, so \"{version}\" goes out as 0.0"
-            ));
-            Version { wire, ..Version::default() }
+/// Whatever becomes of the listing, the game and its players carry on.
+fn beside_game(plan: &Plan, mut game: Game) -> anyhow::Result<ExitCode> {
+    let is_ending = AtomicBool::new(false);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            if let Err(error) = runner::run(plan, &|| is_ending.load(Ordering::Relaxed)) {
+                plan.log(format!("error: {error:#}; the game runs on, unannounced"));
+            }
         });
-        let [players, capacity] =
-            [self.players, self.max_players].map(|count| count.try_into().unwrap_or(u16::MAX));
-        Ok(ServerInfo {
-            game,
-            version,
-            port: self.port,
-            players,
-            capacity,
-            modes,
-            flags,
-            instance: 0,
-            name,
-            contact,
-            key: self.key.map(|key| key.0),
-        })
-    }
-}
-
-fn bits(text: &str) -> Result<u32, &'static str> {
-    let bits = match text.to_ascii_lowercase().split_at_checked(2) {
-        Some(("0x", digits)) => u32::from_str_radix(digits, 16),
-        Some(("0b", digits)) => u32::from_str_radix(digits, 2),
-        _ => text.parse(),
-    };
-    bits.or(Err("expected 32 bits, written as in 9, 0x9 or 0b1001"))
+        let status = game.wait(|| is_ending.store(true, Ordering::Relaxed));
+        is_ending.store(true, Ordering::Relaxed);
+        status
+    })
 }

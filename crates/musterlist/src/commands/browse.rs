@@ -1,5 +1,7 @@
 //! `musterlist browse`: shows the servers that a player would see.
 
+mod changes;
+mod filters;
 mod output;
 
 use std::fs;
@@ -8,18 +10,25 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use musterlist_lan::beacon::game_id;
-use musterlist_lan::socket::LanBrowser;
-use musterlist_lan::{BrowserConfig, KnownHosts};
+use anyhow::{Context, anyhow, bail};
+use musterlist_client::lan::KnownHosts;
+use musterlist_client::{Browser, BrowserConfig, ListSource, ListStatus, Server, game_id};
 
 use super::lan::{self, LanArgs, log};
+use super::progress::Progress;
 use super::stop::Stop;
+use crate::connection::Connection;
 use crate::terminal;
+use filters::Filters;
 
 const PROBING_TIME: Duration = Duration::from_secs(1);
 /// The longest that a server stays silent.
 const LISTENING_TIME: Duration = Duration::from_secs(15);
+/// How long servers on the LAN are kept waiting for one page from the service.
+const PATIENCE_WITH_SERVICE: Duration = Duration::from_secs(3);
+const WATCH_REFRESH: Duration = Duration::from_secs(5);
+const WATCH_ALL_REFRESH: Duration = Duration::from_secs(30);
+const TICK: Duration = Duration::from_millis(2);
 const REDRAW_GAP: Duration = Duration::from_millis(100);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
@@ -28,10 +37,13 @@ pub(crate) struct Args {
     /// Look on the LAN for this game: a number, or a name that stands for its hash
     #[arg(long, value_name = "ID", value_parser = game_id)]
     game: Option<u32>,
+    /// Ask the service for this app's servers
+    #[arg(long, value_name = "PUBLIC_ID")]
+    app: Option<String>,
     /// Mark servers that claim a key from this file of `HOST HEXKEY` lines
     #[arg(long, value_name = "FILE")]
     known_hosts: Option<PathBuf>,
-    /// How long to listen [default: 1, or 15 with no game to probe for]
+    /// How long to listen on the LAN [default: 1, or 15 with no game to probe for]
     #[arg(long, value_name = "N", value_parser = seconds)]
     seconds: Option<Duration>,
     /// Keep the table current until interrupted
@@ -41,89 +53,188 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    filters: Filters,
+    #[command(flatten)]
     lan: LanArgs,
+    #[command(flatten)]
+    connection: Connection,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let stop = Stop::on_signals()?;
-    let config = BrowserConfig {
-        game: args.game,
-        version: None,
-        known_hosts: args
-            .known_hosts
-            .as_deref()
-            .map(read_known_hosts)
-            .transpose()?
-            .unwrap_or_default(),
-        network: args.lan.config()?,
-    };
-    let mut browser = LanBrowser::open(config).context(args.lan.port_problem())?;
-    if let Some(error) = browser.listen_error() {
+    let mut browser = args.open()?;
+    if let Some(error) = browser.lan().and_then(|lan| lan.listen_error()) {
         log(format!("warning: only probing, as the beacon port will not open: {error}"));
     }
-
-    let time = args.seconds.unwrap_or(args.game.map_or(LISTENING_TIME, |_| PROBING_TIME));
-    if args.game.is_none() {
-        let how_long = if args.watch { String::new() } else { format!(" for {time:?}") };
-        log(format!("no --game to probe for, so listening to every game{how_long}"));
-    }
+    let time = match (args.game, &args.app) {
+        (Some(_), _) => args.seconds.unwrap_or(PROBING_TIME),
+        (None, Some(_)) => Duration::ZERO,
+        (None, None) => {
+            let time = args.seconds.unwrap_or(LISTENING_TIME);
+            let how_long = if args.watch { String::new() } else { format!(" for {time:?}") };
+            log(format!(
+                "no --game to probe for and no --app, so listening to every game{how_long}"
+            ));
+            time
+        }
+    };
     if args.watch {
         args.watch(&mut browser, &stop, time)?;
     } else {
-        args.look_once(&mut browser, &stop, time)?;
+        args.wait_for_rows(&mut browser, &stop, time);
+        args.print_once(&browser)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
-    fn look_once(&self, browser: &mut LanBrowser, stop: &Stop, time: Duration) -> io::Result<()> {
-        let start = Instant::now();
-        browser.poll();
-        while let Some(left) = time.checked_sub(start.elapsed()).filter(|_| !stop.is_asked()) {
-            browser.wait(left);
+    fn open(&self) -> anyhow::Result<Browser> {
+        let mut config = BrowserConfig::new().query(self.filters.query());
+        if let Some(path) = &self.known_hosts {
+            config.known_hosts = read_known_hosts(path)?;
+        }
+        let network = self.lan.config()?;
+        let port_problem = lan::port_problem(network.port);
+        if self.game.is_some() || self.app.is_none() {
+            let lan = config.lan.insert(Default::default());
+            (lan.game, lan.network) = (self.game, network);
+        }
+        if let Some(app) = &self.app {
+            let list = config.list.insert(ListSource::new(&self.connection.service()?, app));
+            list.all = self.filters.needs_every_page();
+            list.refresh_every = match (self.watch, list.all) {
+                (false, _) => Duration::MAX,
+                (true, false) => WATCH_REFRESH,
+                (true, true) => WATCH_ALL_REFRESH,
+            };
+        }
+        Browser::open(config).context(port_problem)
+    }
+
+    fn wait_for_rows(&self, browser: &mut Browser, stop: &Stop, time: Duration) {
+        let (start, mut progress) = (Instant::now(), Progress::new());
+        let is_long_job = self.filters.needs_every_page() || self.filters.needs_latency();
+        while !stop.is_asked() {
             browser.poll();
-        }
-        let servers = output::sorted(browser.servers());
-        if servers.is_empty() {
-            self.explain_silence(browser);
-        }
-        if self.json {
-            terminal::print_json(&servers.into_iter().map(output::row).collect::<Vec<_>>())
-        } else if servers.is_empty() {
-            Ok(())
-        } else {
-            terminal::print(output::table(&servers, self.game.is_none()))
+            let status = browser.status();
+            let is_overdue = start.elapsed() > time.saturating_add(PATIENCE_WITH_SERVICE)
+                && !is_long_job
+                && !browser.servers().is_empty();
+            if is_overdue || (start.elapsed() >= time && !status.loading) {
+                return;
+            }
+            match status.progress {
+                Some((done, all)) => progress.show(format_args!("read {done} of {all} servers")),
+                None if status.loading => progress.show("waiting for the service"),
+                None => {}
+            }
+            browser.wait(if status.loading { TICK } else { time.saturating_sub(start.elapsed()) });
         }
     }
 
-    fn watch(&self, browser: &mut LanBrowser, stop: &Stop, patience: Duration) -> io::Result<()> {
-        let start = Instant::now();
-        let clear = if io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
-        let (mut drawn, mut is_stale, mut owes_hint) = (start, !self.json, true);
-        while !stop.is_asked() {
-            for event in browser.poll() {
-                owes_hint = false;
-                if self.json {
-                    terminal::print_json(&output::event(&event))?;
-                } else {
-                    is_stale = true;
-                }
-            }
-            if is_stale && drawn.elapsed() >= REDRAW_GAP {
-                let table = output::table(&output::sorted(browser.servers()), self.game.is_none());
-                terminal::print(format_args!("{clear}{table}\n"))?;
-                (drawn, is_stale) = (Instant::now(), false);
-            }
-            if owes_hint && start.elapsed() >= patience {
+    fn print_once(&self, browser: &Browser) -> anyhow::Result<()> {
+        let (servers, status) = (self.shown(browser), browser.status());
+        let failure = (status.stale.clone().map(anyhow::Error::from))
+            .or(status.loading.then(|| anyhow!("the service has not answered")));
+        match failure {
+            // An empty list would say that there are no servers, which nobody knows.
+            Some(error) if servers.is_empty() => return Err(error),
+            Some(error) => log(format!("warning: showing only the LAN: {error}")),
+            None => self.warn_of_idle_filters(status),
+        }
+        if servers.is_empty() {
+            self.app.iter().for_each(|app| log(format!("No listed server of {app} matches.")));
+            if browser.lan().is_some_and(|lan| lan.servers().len() > 0) {
+                log("No server on the LAN matches.");
+            } else {
                 self.explain_silence(browser);
-                owes_hint = false;
             }
-            browser.wait(if is_stale { REDRAW_GAP } else { Duration::MAX });
+        }
+        if self.json {
+            return Ok(terminal::print_json(&Vec::from_iter(servers.iter().map(output::row)))?);
+        }
+        if !servers.is_empty() {
+            terminal::print(self.table(servers))?;
+        }
+        let listed = servers.iter().filter(|server| server.listed).count();
+        if listed < status.total as usize {
+            log(format!("{listed} of {} listed servers; --all shows the rest", status.total));
         }
         Ok(())
     }
 
-    fn explain_silence(&self, browser: &LanBrowser) {
+    fn watch(&self, browser: &mut Browser, stop: &Stop, patience: Duration) -> anyhow::Result<()> {
+        let start = Instant::now();
+        let clear = if io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
+        let (mut told, mut stale) = (Vec::new(), None);
+        let (mut drawn, mut owes_table, mut owes_hint) = (start, !self.json, true);
+        while !stop.is_asked() {
+            if browser.poll() {
+                let (servers, status) = (self.shown(browser), browser.status());
+                for (change, server) in changes::between(&told, servers) {
+                    if self.json {
+                        terminal::print_json(&output::event(change, server))?;
+                    }
+                }
+                owes_table |= !self.json && (told != servers || stale != status.stale);
+                owes_hint &= servers.is_empty();
+                told = servers.to_vec();
+                if stale != status.stale {
+                    stale = status.stale.clone();
+                    match &stale {
+                        Some(error) if owes_hint && error.status() == Some(404) => bail!("{error}"),
+                        Some(error) => log(format!("warning: the listed rows are stale: {error}")),
+                        None => log("the list is current again"),
+                    }
+                }
+            }
+            if owes_table && drawn.elapsed() >= REDRAW_GAP {
+                let mark =
+                    stale.as_ref().map(|error| terminal::text(&format!("STALE: {error}")) + "\n");
+                terminal::print(format_args!(
+                    "{clear}{}\n{}",
+                    self.table(&told),
+                    mark.unwrap_or_default()
+                ))?;
+                (drawn, owes_table) = (Instant::now(), false);
+            }
+            if owes_hint && start.elapsed() >= patience && !browser.status().loading {
+                self.warn_of_idle_filters(browser.status());
+                self.explain_silence(browser);
+                owes_hint = false;
+            }
+            browser.wait(REDRAW_GAP);
+        }
+        Ok(())
+    }
+
+    fn shown<'a>(&self, browser: &'a Browser) -> &'a [Server] {
+        let servers = browser.servers();
+        &servers[..servers.len().min(self.filters.most_rows())]
+    }
+
+    fn table(&self, servers: &[Server]) -> String {
+        let (has_game, has_app) = (self.game.is_some(), self.app.is_some());
+        let meta = self.filters.meta_keys();
+        output::table(
+            servers,
+            &output::Columns { game: !has_game, sources: has_game && has_app, meta },
+        )
+    }
+
+    fn warn_of_idle_filters(&self, status: &ListStatus) {
+        if self.app.is_some() && self.filters.needs_latency() && status.latencies.is_empty() {
+            log(
+                "warning: no location could be measured, so latency is ignored; see musterlist latency",
+            );
+        }
+        if !status.ignored.is_empty() {
+            log(format!("warning: the service ignored {}", status.ignored.join(", ")));
+        }
+    }
+
+    fn explain_silence(&self, browser: &Browser) {
+        let Some(browser) = browser.lan() else { return };
         log(match self.game {
             Some(game) => format!("No server of game {game:#010x} answered. Probes went to:"),
             None => "No server was heard. Listened for beacons to:".to_owned(),

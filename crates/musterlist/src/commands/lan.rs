@@ -34,14 +34,13 @@ impl LanArgs {
         }
         Ok(Config { port: self.lan_port, targets, allow: self.allow_from.clone() })
     }
+}
 
-    /// The message for a beacon port that would not open.
-    pub(crate) fn port_problem(&self) -> String {
-        let port = self.lan_port;
-        format!(
-            "cannot open UDP port {port}; stop what holds it, or pick another --lan-port on both sides"
-        )
-    }
+/// The message for a beacon port that would not open.
+pub(crate) fn port_problem(port: u16) -> String {
+    format!(
+        "cannot open UDP port {port}; stop what holds it, or pick another --lan-port on both sides"
+    )
 }
 
 /// Writes one harmless line to standard error. A log that nobody reads must not stop a server.
@@ -64,15 +63,21 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
     musterlist_api::admin::parse_network(text).ok_or("expected a network such as 192.0.2.0/24")
 }
 
-fn resolve(target: &str, default_port: u16) -> anyhow::Result<Vec<SocketAddr>> {
+/// Splits `HOST[:PORT]`, where an IPv6 address needs brackets only before a port.
+pub(crate) fn host_and_port(target: &str, default_port: u16) -> Result<(&str, u16), &'static str> {
     let is_bare_ip = target.split('%').next().is_some_and(|ip| ip.parse::<IpAddr>().is_ok());
     let (host, port) = match target.rsplit_once(':') {
-        Some((host, given)) if !is_bare_ip && !target.ends_with(']') => {
-            (host, port(given).map_err(anyhow::Error::msg)?)
-        }
+        Some((host, given)) if !is_bare_ip && !target.ends_with(']') => (host, port(given)?),
         _ => (target, default_port),
     };
-    Ok((host.trim_matches(['[', ']']), port).to_socket_addrs()?.collect())
+    Ok((host.trim_matches(['[', ']']), port))
+}
+
+fn resolve(target: &str, default_port: u16) -> anyhow::Result<Vec<SocketAddr>> {
+    Ok(host_and_port(target, default_port)
+        .map_err(anyhow::Error::msg)?
+        .to_socket_addrs()?
+        .collect())
 }
 
 #[cfg(test)]

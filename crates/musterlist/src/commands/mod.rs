@@ -3,6 +3,10 @@
 pub(crate) mod admin;
 pub(crate) mod announce;
 pub(crate) mod browse;
+pub(crate) mod doctor;
+pub(crate) mod known_hosts;
 mod lan;
+pub(crate) mod latency;
+mod progress;
 pub(crate) mod serve;
 mod stop;

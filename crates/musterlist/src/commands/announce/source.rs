@@ -1,0 +1,225 @@
+//! Where a server's state comes from: a file, or the game's own answers.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail};
+use musterlist_api::{Heartbeat, HeartbeatFields, a2s, minecraft};
+use serde_json::Value;
+
+use crate::commands::lan;
+
+const TIMEOUT: Duration = Duration::from_secs(2);
+const MOST_ADDRESSES: usize = 4;
+/// The most characters in a listed name, which is plenty for a version or a map too.
+const LONGEST_TEXT: usize = 100;
+
+/// A game's address as it was typed, to be resolved at each reading.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    host: String,
+    pub(super) port: u16,
+}
+
+impl Target {
+    pub(super) fn a2s(text: &str) -> Result<Self, &'static str> {
+        Self::parse(text, 27015)
+    }
+
+    pub(super) fn minecraft(text: &str) -> Result<Self, &'static str> {
+        Self::parse(text, 25565)
+    }
+
+    fn parse(text: &str, usual_port: u16) -> Result<Self, &'static str> {
+        let (host, port) = lan::host_and_port(text.trim(), usual_port)?;
+        if host.is_empty() || host.contains(['/', ' ']) || host.parse::<u16>().is_ok() {
+            return Err("expected a host and perhaps a port, as in 127.0.0.1:27015");
+        }
+        Ok(Self { host: host.to_owned(), port })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') {
+            write!(out, "[{host}]:{port}")
+        } else {
+            write!(out, "{host}:{port}")
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    File(PathBuf),
+    A2s(Target),
+    Minecraft(Target),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Reading {
+    File(HeartbeatFields),
+    Game(GameState),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GameState {
+    pub(super) name: String,
+    pub(super) players: u32,
+    pub(super) max_players: u32,
+    pub(super) version: Option<String>,
+    pub(super) meta: Vec<(&'static str, Value)>,
+    /// Where the answer came from, and the name that led there.
+    pub(super) address: SocketAddr,
+    pub(super) dns_name: Option<String>,
+}
+
+impl GameState {
+    /// Cuts the game's texts to what can be listed, so that a long one does not hide the server.
+    fn new(target: &Target, address: SocketAddr, name: &str, version: &str) -> Self {
+        Self {
+            name: listable(name).unwrap_or_else(|| format!("Server on port {}", target.port)),
+            players: 0,
+            max_players: 0,
+            version: listable(version),
+            meta: Vec::new(),
+            address,
+            dns_name: Some(target.host.clone())
+                .filter(|host| host.contains('.') && host.parse::<IpAddr>().is_err()),
+        }
+    }
+}
+
+fn listable(text: &str) -> Option<String> {
+    let name = text.trim().chars().take(LONGEST_TEXT).collect();
+    Heartbeat { name, port: 1, ..Heartbeat::default() }.checked().ok().map(|clean| clean.name)
+}
+
+/// Reads one source, again and again.
+pub(crate) struct Reader {
+    source: Source,
+    /// What the name last resolved to, which serves while DNS is down.
+    addresses: Vec<SocketAddr>,
+}
+
+impl Reader {
+    pub(crate) fn new(source: &Source) -> Self {
+        Self { source: source.clone(), addresses: Vec::new() }
+    }
+
+    /// Waits on the disk or the network.
+    pub(crate) fn read(&mut self) -> anyhow::Result<Reading> {
+        match self.source.clone() {
+            Source::File(path) => read_file(&path)
+                .with_context(|| format!("cannot use the status file {}", path.display())),
+            Source::A2s(target) => self
+                .ask(&target, ask_a2s)
+                .with_context(|| format!("no Source query (A2S_INFO) answer from {target}")),
+            Source::Minecraft(target) => self
+                .ask(&target, ask_minecraft)
+                .with_context(|| format!("no Minecraft status from {target}")),
+        }
+    }
+
+    fn ask(
+        &mut self,
+        target: &Target,
+        ask: fn(&Target, SocketAddr) -> anyhow::Result<GameState>,
+    ) -> anyhow::Result<Reading> {
+        match (target.host.as_str(), target.port).to_socket_addrs() {
+            Ok(addresses) => self.addresses = addresses.collect(),
+            Err(error) if self.addresses.is_empty() => bail!("the name does not resolve: {error}"),
+            Err(_) => {}
+        }
+        // IPv4 first, and the same one each time, so that the listed address does not wander.
+        self.addresses.sort_unstable();
+        let mut first_failure = None;
+        for &address in self.addresses.iter().take(MOST_ADDRESSES) {
+            match ask(target, address) {
+                Ok(state) => return Ok(Reading::Game(state)),
+                Err(error) => first_failure = first_failure.or(Some(error)),
+            }
+        }
+        Err(first_failure.unwrap_or_else(|| anyhow!("the name has no address")))
+    }
+}
+
+fn read_file(path: &Path) -> anyhow::Result<Reading> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(Heartbeat::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    HeartbeatFields::parse(&bytes).map(Reading::File).map_err(|mut invalid| {
+        if invalid.field == "the body" {
+            invalid.field = "it";
+        }
+        invalid.into()
+    })
+}
+
+fn ask_a2s(target: &Target, address: SocketAddr) -> anyhow::Result<GameState> {
+    const MOST_REQUESTS: usize = 3;
+    let any: IpAddr =
+        if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let socket = UdpSocket::bind((any, 0))?;
+    socket.connect(address)?;
+    socket.set_read_timeout(Some(TIMEOUT))?;
+    let (mut challenge, mut buffer) = (None, [0; a2s::MAX_BYTES + 1]);
+    for _ in 0..MOST_REQUESTS {
+        socket.send(&a2s::request(challenge)).map_err(explain)?;
+        let length = socket.recv(&mut buffer).map_err(explain)?;
+        match a2s::Answer::parse(&buffer[..length])? {
+            a2s::Answer::Challenge(bytes) => challenge = Some(bytes),
+            a2s::Answer::Info(info) => {
+                return Ok(GameState {
+                    players: info.players.into(),
+                    max_players: info.max_players.into(),
+                    meta: vec![
+                        ("map", listable(&info.map).unwrap_or_default().into()),
+                        ("bots", info.bots.into()),
+                        ("password", info.password.into()),
+                    ],
+                    ..GameState::new(target, address, &info.name, &info.version)
+                });
+            }
+        }
+    }
+    bail!("it answers every challenge with another")
+}
+
+fn ask_minecraft(target: &Target, address: SocketAddr) -> anyhow::Result<GameState> {
+    let mut stream = TcpStream::connect_timeout(&address, TIMEOUT).map_err(explain)?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.write_all(&minecraft::request(&target.host, target.port)).map_err(explain)?;
+    let (start, mut received, mut buffer) = (Instant::now(), Vec::new(), [0; 8192]);
+    while start.elapsed() < 2 * TIMEOUT {
+        match stream.read(&mut buffer).map_err(explain)? {
+            0 => bail!("it hung up; is enable-status=true in server.properties?"),
+            length => received.extend_from_slice(&buffer[..length]),
+        }
+        if let Some(status) = minecraft::Status::parse(&received)? {
+            return Ok(GameState {
+                players: status.players,
+                max_players: status.max_players,
+                ..GameState::new(target, address, &status.description, &status.version)
+            });
+        }
+    }
+    bail!("its answer takes too long")
+}
+
+fn explain(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => {
+            anyhow!("silence; check that the game runs, and that this is its query port")
+        }
+        ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset => {
+            anyhow!("nothing listens there; check that the game runs, and on which port")
+        }
+        _ => error.into(),
+    }
+}

@@ -1,0 +1,246 @@
+//! `musterlist doctor`: why is my server not listed?
+
+use std::fmt::Display;
+use std::process::ExitCode;
+use std::{io, thread};
+
+use anyhow::ensure;
+use musterlist_api::{Query, VerificationMode as Mode};
+use musterlist_client::lan::socket::interfaces;
+use musterlist_client::{Checkup, Description, Error, ListingConfig, Service};
+use serde::Serialize;
+use serde_json::json;
+
+use super::announce::plan::{NO_ECHO_PORT, Plan};
+use super::announce::source::Reader;
+use super::lan;
+use crate::terminal;
+
+#[derive(clap::Args)]
+#[group(id = "doctor")]
+pub(crate) struct Args {
+    /// Also look for the server in this app's public list
+    #[arg(long, value_name = "PUBLIC_ID")]
+    app: Option<String>,
+    /// Print the findings as one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    announce: super::announce::Args,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<String>,
+    step: &'static str,
+    ok: bool,
+    detail: String,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut findings = Vec::new();
+    for plan in &args.announce.plans()? {
+        Doctor { args: &args, plan, findings: &mut findings }.examine()?;
+    }
+    let failed = findings.iter().filter(|finding| !finding.ok).count();
+    if args.json {
+        terminal::print_json(&json!({"ok": failed == 0, "checks": findings}))?;
+    }
+    ensure!(failed == 0, "{failed} of {} checks failed; each names its cure", findings.len());
+    Ok(ExitCode::SUCCESS)
+}
+
+struct Doctor<'a> {
+    args: &'a Args,
+    plan: &'a Plan,
+    findings: &'a mut Vec<Finding>,
+}
+
+impl Doctor<'_> {
+    fn examine(&mut self) -> io::Result<()> {
+        let reading =
+            self.plan.source.as_ref().map(|source| Reader::new(source).read()).transpose();
+        let server = match reading.and_then(|reading| self.plan.describe(reading.as_ref())) {
+            Ok(server) => {
+                let Description { name, port, players, max_players, .. } = &server;
+                self.note(
+                    "server",
+                    true,
+                    format!("\"{name}\" on port {port}, {players}/{max_players}"),
+                )?;
+                Some(server)
+            }
+            Err(error) => self.note("server", false, format!("{error:#}")).map(|_| None)?,
+        };
+        if let Some(list) = &self.plan.config.list
+            && self.reach(&list.service)?
+            && let Some(server) = &server
+        {
+            self.try_listing(list, server)?;
+        }
+        if let Some(beacon) = &self.plan.config.lan {
+            self.look_at_lan(&beacon.network)?;
+        }
+        Ok(())
+    }
+
+    fn reach(&mut self, service: &Service) -> io::Result<bool> {
+        let url = service.url();
+        match service.request::<serde::de::IgnoredAny>("GET", "/health", None, None) {
+            Err(error @ Error::Tls { .. }) => self.note("TLS", false, error),
+            Err(error @ Error::Refused { status: 503, .. }) => {
+                self.note("URL", false, format!("{url} is starting or degraded: {error}"))
+            }
+            Err(error) => self.note("URL", false, error),
+            Ok(_) => {
+                self.note("URL", true, format!("{url} answers, and is healthy"))?;
+                let is_tls = url.to_ascii_lowercase().starts_with("https");
+                let how =
+                    if is_tls { "its certificate is trusted" } else { "none, as allowed here" };
+                self.note("TLS", true, how)
+            }
+        }
+    }
+
+    fn try_listing(&mut self, list: &ListingConfig, server: &Description) -> io::Result<bool> {
+        let checkup = match self.check_patiently(list, server) {
+            Ok(checkup) => checkup,
+            Err(error) => return self.note(step_to_blame(&error), false, error),
+        };
+        let answer = &checkup.answer;
+        self.note(
+            "token",
+            true,
+            format!("accepted; its app verifies by {}", answer.verification_mode),
+        )?;
+        let whose =
+            if server.ip.is_some() { "as given" } else { "as the service sees this machine" };
+        self.note("address", true, format!("{}, {whose}", answer.ip))?;
+        if !answer.is_listed() {
+            return self.note("probe", false, self.cure_for_probe(&checkup, server));
+        }
+        self.note("probe", true, what_the_probe_proved(&checkup))?;
+
+        let id = &answer.server_id;
+        let Some(app) = &self.args.app else {
+            let hint = "give --app PUBLIC_ID to look for it there";
+            return self.note("list", true, format!("announce lists it with id {id}; {hint}"));
+        };
+        match list.service.page(app, &Query::new().ids([id])) {
+            Ok(page) if page.servers.iter().any(|row| row.server_id == *id) => {
+                self.note("list", true, format!("players see it, with id {id}"))
+            }
+            Ok(_) => {
+                let cure = "start musterlist announce with these flags, and check that the token is that app's";
+                self.note("list", false, format!("{id} is not in the list of {app}: {cure}"))
+            }
+            Err(error) => self.note("list", false, error),
+        }
+    }
+
+    /// Checks have a tight limit, which a file of many servers meets.
+    fn check_patiently(
+        &self,
+        list: &ListingConfig,
+        server: &Description,
+    ) -> Result<Checkup, Error> {
+        for attempt in 1..=3 {
+            match list.check(server) {
+                Err(Error::Refused { status: 429, retry_after: Some(wait), .. })
+                    if wait.as_secs() <= 60 =>
+                {
+                    // One check may be two requests.
+                    let wait = wait * (attempt + 1);
+                    self.plan.log(format!("waiting {wait:?} for the service's limit on checks"));
+                    thread::sleep(wait);
+                }
+                outcome => return outcome,
+            }
+        }
+        list.check(server)
+    }
+
+    fn cure_for_probe(&self, checkup: &Checkup, server: &Description) -> String {
+        let told = checkup.answer.last_probe_error.as_deref().unwrap_or("the probe did not end");
+        let more = match (checkup.answer.verification_mode, &checkup.echo_error) {
+            (Mode::UdpEcho, _) if self.plan.lacks_echo_port() => NO_ECHO_PORT.to_owned(),
+            (Mode::UdpEcho, Some(error)) => format!("we could not answer it ourselves: {error}"),
+            (Mode::UdpEcho, None) => {
+                "where only the game's port can be forwarded, the app can verify by enet or a2s"
+                    .into()
+            }
+            (Mode::Enet, _) => "only the game can answer, so it must be running".into(),
+            (Mode::A2s, _) if checkup.probed.port() == server.port => {
+                "if the game answers queries on another port, give it as --query-port or --a2s"
+                    .into()
+            }
+            (Mode::A2s, _) => "that query port must be open to the internet too".into(),
+            (Mode::Tcp | Mode::None, _) => "a game that uses only UDP needs another mode".into(),
+        };
+        format!("{told}; {more}")
+    }
+
+    fn look_at_lan(&mut self, network: &musterlist_client::lan::Config) -> io::Result<bool> {
+        // A browser that only listens opens the same port as an announcer, and sends nothing.
+        let config = musterlist_client::lan::BrowserConfig {
+            network: network.clone(),
+            ..Default::default()
+        };
+        if let Err(error) = musterlist_client::lan::socket::LanBrowser::open(config) {
+            return self.note(
+                "LAN",
+                false,
+                format!("{}: {error}", lan::port_problem(network.port)),
+            );
+        }
+        let interfaces = interfaces()?;
+        if interfaces.is_empty() {
+            return self.note("LAN", false, "no network interface is up; bring one up");
+        }
+        let mut addresses = interfaces.iter().flat_map(|interface| &interface.addresses);
+        let reach = if addresses.all(|address| address.addr().is_loopback()) {
+            "so only this machine can find the server"
+        } else {
+            "where the firewall must let it in"
+        };
+        let names: Vec<&str> = interfaces.iter().map(|interface| interface.name.as_str()).collect();
+        self.note(
+            "LAN",
+            true,
+            format!("UDP {} opens on {}, {reach}", network.port, names.join(", ")),
+        )
+    }
+
+    /// Records a finding and shows it at once, since a probe takes seconds. Gives `ok` back.
+    fn note(&mut self, step: &'static str, ok: bool, detail: impl Display) -> io::Result<bool> {
+        let server = self.plan.label.clone();
+        if !self.args.json {
+            let label = server.as_ref().map(|label| format!("[{label}] ")).unwrap_or_default();
+            let mark = if ok { "ok" } else { "FAILED" };
+            terminal::print(terminal::text(&format!("{label}{mark:<7}{step:<8}{detail}")))?;
+        }
+        self.findings.push(Finding { server, step, ok, detail: detail.to_string() });
+        Ok(ok)
+    }
+}
+
+fn step_to_blame(error: &Error) -> &'static str {
+    match error {
+        Error::Refused { status: 400, .. } => "address",
+        Error::Refused { body, .. } if body.reason.is_some() => "list",
+        Error::Refused { status: 401 | 403, .. } | Error::Invalid(_) => "token",
+        Error::Unreachable { .. } => "address",
+        _ => "probe",
+    }
+}
+
+fn what_the_probe_proved(Checkup { answer, probed, .. }: &Checkup) -> String {
+    match answer.verification_mode {
+        Mode::None => "none is needed in this app".to_owned(),
+        Mode::Tcp => format!("a TCP connection to {} was accepted", probed.ip()),
+        Mode::UdpEcho => format!("the echo came back from {probed}"),
+        Mode::Enet => format!("the game answered an ENet connect at {probed}"),
+        Mode::A2s => format!("the game answered a Source query at {probed}"),
+    }
+}

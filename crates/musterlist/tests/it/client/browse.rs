@@ -1,0 +1,140 @@
+//! `browse` and `latency` on the list.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use musterlist_client::{Query, Service};
+use serde_json::{Value, json};
+
+use super::mocks::detour;
+use super::{World, column};
+use crate::service::{Process, failure, output};
+
+/// Adds the locations `near` and `far`, which are the service's own `/ws/` by two ways.
+pub(super) fn add_locations(world: &World) {
+    let near = world.served.url.trim_start_matches("http://");
+    let far = detour(near, Duration::from_millis(400)).to_string();
+    for (id, address) in [("near", near), ("far", &far)] {
+        output(&mut world.command(&format!("location add {id} --ping-url ws://{address}/ws/")));
+    }
+}
+
+#[test]
+fn each_filter_and_order_reaches_the_service() {
+    let world = World::new("none");
+    for (name, players, version, wave) in
+        [("Straße", 8, "1.4.2", 9), ("Attic", 3, "1.4.2", 5), ("Barn", 5, "1.5", 2)]
+    {
+        world.list(json!({"name": name, "serverId": wave.to_string(), "players": players, "version": version, "meta": {"wave": wave}}));
+    }
+    for (flags, expected) in [
+        ("", &["Straße", "Barn", "Attic"][..]),
+        ("--sort name --limit 2", &["Attic", "Barn"]),
+        ("--sort -meta.wave --all", &["Straße", "Attic", "Barn"]),
+        ("--sort -updatedAt --all --ids 5", &["Attic"]),
+        ("--search STRASSE", &["Straße"]),
+        ("--game-version 1.4.2 --has-slots", &["Attic"]),
+        ("--where wave>=5 --where wave!=9", &["Attic"]),
+        ("--search nothing", &[]),
+    ] {
+        assert_eq!(column(&world.browse(flags), "name"), expected, "{flags}");
+    }
+    let expected = json!({
+        "serverId": "2", "name": "Barn", "ip": "127.0.0.1", "port": 7777, "players": 5, "maxPlayers": 8,
+        "version": "1.5", "meta": {"wave": 2}, "sources": ["list"], "addresses": ["127.0.0.1:7777"], "knownHost": null,
+    });
+    assert_eq!(world.browse("--ids 2"), [expected]);
+}
+
+#[test]
+fn a_crawl_meets_each_lasting_server_once_while_others_come_and_go() {
+    let world = World::new("none");
+    let service = Service::new(&world.served.url).unwrap();
+    let list = |id: String, players: usize| {
+        let body =
+            json!({"name": "n", "serverId": id, "port": 1, "players": players, "maxPlayers": 8});
+        service
+            .request::<Value>(
+                "POST",
+                "/v1/heartbeat",
+                Some(world.token()),
+                Some(body.to_string().as_bytes()),
+            )
+            .unwrap();
+    };
+    (0..1100).for_each(|n| list(format!("s{n:04}"), n % 7));
+    assert_eq!(world.browse("--all").len(), 1100);
+    assert_eq!(world.browse("--all --sort updatedAt").len(), 1100);
+    assert_eq!(world.browse("--limit 600").len(), 600);
+
+    let mut seen = BTreeSet::new();
+    for (n, row) in service.crawl(world.id(), &Query::new()).enumerate() {
+        let id = row.unwrap().server_id;
+        if n % 50 == 0 {
+            assert!(service.delist(world.token(), &id).unwrap());
+            list(format!("s{:04}", 1099 - n / 2), 8);
+        }
+        assert!(seen.insert(id));
+    }
+    assert_eq!(seen.len(), 1100);
+}
+
+#[test]
+fn latency_is_measured_and_a_dead_location_left_out() {
+    let world = World::new("none");
+    add_locations(&world);
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    output(&mut world.command(&format!(
+        "location add dead --ping-url ws://{}/ws/",
+        silent.local_addr().unwrap()
+    )));
+    let measured = world.served.json("latency");
+    let [near, far] = ["near", "far"].map(|id| measured[id].as_u64().unwrap());
+    assert!(near >= 1 && near < far && far >= 400 && measured.get("dead").is_none(), "{measured}");
+
+    output(&mut world.command("location remove dead"));
+    for (port, location) in [(1, "far"), (2, "near"), (3, "nowhere")] {
+        world.list(json!({"name": location, "port": port, "meta": {"location": location}}));
+    }
+    assert_eq!(column(&world.browse("--sort latency"), "name"), ["near", "far", "nowhere"]);
+    assert_eq!(column(&world.browse("--max-latency 399"), "name"), ["near"]);
+}
+
+#[test]
+fn a_favourite_that_moves_is_found_by_its_id_and_an_outage_loses_no_row() {
+    let mut world = World::new("none");
+    let browse =
+        |flags: &str| world.command(&format!("browse --app {} --ids fav {flags}", world.id()));
+    let (mut once, mut events, mut table) =
+        (browse("--json"), browse("--watch --json"), browse("--watch"));
+    world.list(json!({"name": "Attic", "serverId": "fav", "ip": "203.0.113.1"}));
+    let (events, table) = (Process::spawn(&mut events), Process::spawn(&mut table));
+    assert!(events.line_with("203.0.113.1").starts_with(r#"{"event":"found""#));
+    world.list(json!({"name": "Attic", "serverId": "fav", "ip": "203.0.113.2"}));
+    assert!(events.line_with("203.0.113.2").starts_with(r#"{"event":"updated""#));
+    table.line_with("203.0.113.2");
+
+    world.served.process.kill();
+    events.line_with("stale: cannot reach");
+    table.line_with("STALE");
+    assert!(!events.text().contains("lost"));
+    assert!(table.text().rsplit("NAME").next().unwrap().contains("Attic"));
+    let message = failure(&mut once);
+    assert!(message.contains("cannot reach") && !message.contains("[]"), "{message}");
+}
+
+#[test]
+fn what_hosts_send_reaches_the_terminal_as_text() {
+    let world = World::new("none");
+    let escape = "\x1b[2J\u{9b}\u{202e}<b>";
+    world.list(json!({"name": "<script>", "version": escape, "meta": {"map": escape, escape: "javascript:x"}}));
+    for flags in ["", "--json"] {
+        let shown = output(
+            &mut world.command(&format!("browse --app {} --sort meta.map {flags}", world.id())),
+        );
+        assert!(shown.contains("<script>") && shown.matches("<b>").count() >= 2, "{shown}");
+        assert!(!shown.contains(['\x1b', '\u{9b}', '\u{202e}']), "{shown:?}");
+    }
+    assert_eq!(world.browse("")[0]["version"], escape);
+    assert!(failure(&mut world.command("browse --app dscp_unknown")).contains("HTTP 404"));
+}

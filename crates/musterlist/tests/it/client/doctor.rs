@@ -1,0 +1,55 @@
+//! `doctor`, step by step.
+
+use serde_json::Value;
+
+use super::mocks::Mock;
+use super::{World, game_socket};
+
+/// The step that failed with what it said, if one did.
+fn diagnose(world: &World, flags: &str) -> Option<String> {
+    let output = world.command(&format!("doctor --json --name Doctor {flags}")).output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(report["ok"], output.status.success());
+    let failed = report["checks"].as_array().unwrap().iter().find(|check| check["ok"] == false)?;
+    Some(format!("{}: {}", failed["step"].as_str()?, failed["detail"].as_str()?))
+}
+
+#[track_caller]
+fn assert_fails(world: &World, flags: &str, step: &str, cure: &str) {
+    let finding = diagnose(world, flags).expect("a failure");
+    assert!(finding.starts_with(step) && finding.contains(cure), "{flags}: {finding}");
+}
+
+#[test]
+fn all_is_well_alone_and_beside_a_host_whose_listing_stays() {
+    let (world, (_game, port)) = (World::new("udp-echo"), game_socket());
+    let in_list = format!("--port {port} --app {}", world.id());
+    assert_eq!(diagnose(&world, &format!("--port {port}")), None);
+    assert_fails(&world, &in_list, "list", "start musterlist announce");
+
+    let _host = world.announce(&format!("--name Attic --port {port}"));
+    let row = world.row_with("name", "Attic");
+    assert_eq!(diagnose(&world, &in_list), None);
+    assert_eq!(world.rows(), [row]);
+}
+
+#[test]
+fn each_step_that_fails_is_named() {
+    let mut world = World::new("none");
+    let https = world.served.url.replace("http:", "https:");
+    assert_fails(&world, &format!("--port 1 --url {https}"), "TLS", "does not speak TLS");
+    assert_fails(&world, &format!("--port 1 --url {}/list", world.served.url), "URL", "404");
+    assert_fails(&world, "--port 1 --token dsc_unknown", "token", "401");
+    assert_fails(&world, "--port 1 --status-file /nonexistent", "server", "/nonexistent");
+    world.app = world.served.json("app create public --verify none");
+    assert_fails(&world, "--port 1", "address", "127.0.0.1");
+}
+
+#[test]
+fn the_modes_that_ask_the_game_have_their_own_cures() {
+    let ((_game, port), mock) = (game_socket(), Mock::a2s("127.0.0.1:0", "Attic"));
+    let (world, flags) = (World::new("a2s"), format!("--port {port} --query-port {port}"));
+    assert_eq!(diagnose(&world, &format!("--port {port} --a2s {}", mock.address)), None);
+    assert_fails(&world, &flags, "probe: a2s probe", "--query-port or --a2s");
+    assert_fails(&World::new("enet"), &flags, "probe: enet probe", "must be running");
+}

@@ -1,0 +1,157 @@
+//! The LAN and the list together, and names that resolve as the test says.
+
+use std::fs;
+use std::net::{TcpListener, UdpSocket};
+use std::time::{Duration, Instant};
+
+use musterlist_client::{
+    Browser, BrowserConfig, Description, Host, HostConfig, ListingState, Service,
+};
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::browse::add_locations;
+use super::mocks::Mock;
+use super::{World, column};
+use crate::lan::namespace::{self, isolated};
+use crate::service::{Process, Served, eventually, failure};
+
+/// Covers a file of `/etc`, for this test's namespace alone.
+fn cover(desk: &namespace::Host, path: &str, content: &str) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, content).unwrap();
+    desk.sh(&format!("mount --bind {} {path}", file.path().display()));
+    file
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn two_hosts_are_verified_merged_sorted_by_latency_and_gone_on_sigterm() {
+    isolated(|desk| {
+        let barn = namespace::Host::new();
+        desk.link("home", "10.0.0.1/24", &barn, "10.0.0.2/24");
+        let mut served = Served::start(&["--listen", "0.0.0.0:8080", "--plain-http"]);
+        served.url = "http://127.0.0.1:8080".into();
+        let world = World::on(served, "udp-echo");
+        add_locations(&world);
+        let flags = format!(
+            "announce --game demo --port 7777 --token {} --url http://10.0.0.1:8080",
+            world.token()
+        );
+        assert!(
+            failure(&mut barn.musterlist(&format!("{flags} --name Leak"))).contains("--plain-http")
+        );
+        let mut hosts = [
+            (&barn, "--name Far --players 9 --meta location=far"),
+            (&desk, "--name Near --players 1 --meta location=near"),
+        ]
+        .map(|(host, own)| {
+            Process::spawn(&mut host.musterlist(&format!("{flags} --plain-http {own}")))
+        });
+        hosts.iter().for_each(|host| drop(host.line_with("listed at")));
+
+        let rows = world.browse("--game demo --seconds 2 --sort latency");
+        assert_eq!(column(&rows, "name"), ["Near", "Far"]);
+        assert_eq!(column(&rows, "ip"), ["10.0.0.1", "10.0.0.2"]);
+        assert!(rows.iter().all(|row| row["sources"] == json!(["lan", "list"])), "{rows:?}");
+
+        for host in &mut hosts {
+            host.signal("TERM");
+            assert!(host.wait().success());
+        }
+        assert!(world.browse("--game demo").is_empty());
+    });
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn a_host_behind_its_own_router_is_one_row_with_both_addresses() {
+    isolated(|_| {
+        let world = World::new("none");
+        let flags = format!(
+            "--game demo --name Attic --port 7777 --ip 203.0.113.9 --key {}",
+            "ab".repeat(32)
+        );
+        let host = world.announce(&flags);
+        host.line_with("listed at");
+        let [row] = world.browse("--game demo --seconds 2").try_into().unwrap();
+        assert_eq!(row["ip"], "203.0.113.9");
+        assert_eq!(row["addresses"], json!(["127.0.0.1:7777", "203.0.113.9:7777"]));
+        crate::service::output(&mut world.command(&format!("doctor {flags}")));
+    });
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn a_service_or_dns_that_hangs_holds_up_neither_the_frame_nor_the_lan() {
+    isolated(|desk| {
+        let _silent = (
+            UdpSocket::bind("127.0.0.1:53").unwrap(),
+            TcpListener::bind("127.0.0.1:8080").unwrap(),
+        );
+        let _dns = cover(&desk, "/etc/resolv.conf", "nameserver 127.0.0.1\noptions timeout:30\n");
+        for (game, url) in [(1, "http://127.0.0.1:8080"), (2, "https://list.example.com")] {
+            let (service, start) = (Service::new(url).unwrap(), Instant::now());
+            let server = Description { name: "Attic".into(), port: 7777, ..Default::default() };
+            let mut host =
+                Host::start(server, HostConfig::new().lan(game).list(&service, "dsc_x")).unwrap();
+            let mut browser =
+                Browser::open(BrowserConfig::new().lan(game).list(&service, "dscp_x")).unwrap();
+            eventually("the LAN row, with its change", || {
+                host.update(|server| server.players = 3).unwrap();
+                host.poll();
+                browser.refresh();
+                browser.poll();
+                browser.servers().first().filter(|server| server.row.players == 3).map(drop)
+            });
+            assert!(browser.status().loading && browser.status().stale.is_none());
+            assert_eq!(host.listing().state, ListingState::Starting);
+            drop((host, browser));
+            assert!(
+                start.elapsed() < Duration::from_secs(8),
+                "the shortest timeout was waited for"
+            );
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn a_server_is_listed_in_the_family_that_it_listens_on() {
+    isolated(|desk| {
+        let _hosts = cover(&desk, "/etc/hosts", "::1 list.test\n127.0.0.1 list.test\n");
+        let mut served = Served::start(&["--listen", "[::]:8080", "--plain-http"]);
+        served.url = "http://127.0.0.1:8080".into();
+        let world = World::on(served, "udp-echo");
+        for (bind, address) in
+            [("", "127.0.0.1"), ("--bind 0.0.0.0", "127.0.0.1"), ("--bind ::", "[::1]")]
+        {
+            let mut host = world.announce(&format!(
+                "--name A --port 7777 --url http://list.test:8080 --plain-http {bind}"
+            ));
+            host.line_with(&format!("listed at {address}:7777"));
+            host.signal("TERM");
+            assert!(host.wait().success() && world.rows().is_empty());
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn a_rented_server_is_followed_to_its_new_address_by_name() {
+    isolated(|desk| {
+        desk.sh("ip address add 203.0.113.1/32 dev lo; ip address add 203.0.113.2/32 dev lo");
+        let hosts = cover(&desk, "/etc/hosts", "203.0.113.1 play.example.com\n");
+        let _mocks = [
+            Mock::minecraft("203.0.113.1:25565", "Old"),
+            Mock::minecraft("203.0.113.2:25565", "New"),
+        ];
+        let world = World::new("none");
+        let _host = world.announce("--minecraft play.example.com");
+        let row = world.row_with("serverId", "203.0.113.1:25565");
+        assert_eq!(row["meta"], json!({"host": "play.example.com"}));
+
+        fs::write(&hosts, "203.0.113.2 play.example.com\n").unwrap();
+        assert_eq!(world.row_with("ip", "203.0.113.2")["name"], "New");
+    });
+}
