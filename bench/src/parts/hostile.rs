@@ -13,11 +13,18 @@ use crate::table::{Table, time, under};
 
 const TRIES: usize = 9;
 
-fn queries() -> [(&'static str, Query); 11] {
+pub(super) fn queries() -> [(&'static str, Query); 13] {
     let each_key = |operator, operand: &str| {
         let add = |query: Query, key| query.meta(&format!("k{key}"), operator, operand);
         (0..HOSTILE_KEYS).fold(sorted("meta.k0").limit(500), add)
     };
+    let repeated = |operand: &str| {
+        (0..HOSTILE_KEYS)
+            .fold(Query::new(), |query, _| query.meta("k0", Operator::Contains, operand))
+    };
+    let meta = Fleet::new(Game::Hostile, 1).row(0).meta.unwrap_or_default();
+    let own = meta.get("k0").expect("a hostile server has this key");
+    let own = &own.text()[1..];
     let numbers: Vec<String> = (0..900).map(|number| number.to_string()).collect();
     let far = |query: Query, (id, ms): (&&str, u32)| query.latency(id, ms);
     let far = Game::Hostile.locations().iter().zip(1..).fold(sorted("-latency"), far);
@@ -27,6 +34,8 @@ fn queries() -> [(&'static str, Query); 11] {
             each_key(Operator::Contains, "999"),
         ),
         ("32 `contains` of one character", each_key(Operator::Contains, "9")),
+        ("32 `contains` that some of the values meet", repeated("5")),
+        ("32 long `contains` that one value meets", repeated(own)),
         ("32 ranges on unique values", each_key(Operator::Gt, "1100000000000000")),
         ("32 `ne` on unique values", each_key(Operator::Ne, "1")),
         ("`in` with 900 members", Query::new().meta("rating", Operator::In, numbers.join(","))),

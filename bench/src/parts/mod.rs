@@ -1,6 +1,7 @@
 //! The benchmarks, one to a subcommand.
 
 mod hostile;
+mod index;
 mod list;
 mod memory;
 mod million;
@@ -17,7 +18,7 @@ const SERVERS: u64 = 100_000;
 /// How many requests of a shape are drawn for wrk to go through.
 const DRAWN: usize = 20_000;
 
-/// Measures the service over HTTP and prints Markdown tables. With no command, runs every part.
+/// Measures the service over HTTP and prints Markdown tables. With no command, runs the main parts.
 #[derive(Parser)]
 #[command(name = "scripts/bench")]
 pub struct Options {
@@ -48,6 +49,8 @@ enum Part {
     Hostile,
     /// Resident memory: at rest, after turnover, and with keys chosen to waste it
     Memory,
+    /// The index alone, with no HTTP (not part of the default run)
+    Index,
 }
 
 impl Part {
@@ -76,6 +79,7 @@ pub fn run(options: Options) -> Result<()> {
             Part::Million => million::run(&run)?,
             Part::Hostile => hostile::run(&run)?,
             Part::Memory => memory::run(&run)?,
+            Part::Index => index::run(&run),
         }
     }
     Ok(())

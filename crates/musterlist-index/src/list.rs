@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-const MAX_CHUNK: usize = 512;
+const MAX_CHUNK: usize = 256;
 
 /// A sorted list in chunks, so that a change moves little and an offset skips much.
 #[derive(Clone, Default)]

@@ -1,5 +1,7 @@
 //! A run of a column's distinct values, with their texts side by side.
 
+use std::cmp::Ordering;
+
 use musterlist_api::Comparable;
 
 use crate::needle::Needle;
@@ -19,7 +21,7 @@ pub(super) enum Holders {
 /// A distinct value, in 16 bytes: many a key has one for each server.
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
-    /// NaN for a text, so that two entries tie in the order just when their numbers are equal.
+    /// Its [`key`]. Two entries tie in the order just when these are equal, which no NaNs are.
     pub(super) number: f64,
     /// Where its text ends, flagged for a float.
     end: u32,
@@ -53,6 +55,8 @@ impl Entry {
 pub(super) struct Chunk {
     pub(super) entries: Vec<Entry>,
     text: String,
+    /// The last entry's [`key`], so that choosing a chunk reads none.
+    last: f64,
     /// How many slots have these values.
     pub(super) slots: usize,
 }
@@ -75,14 +79,42 @@ impl Chunk {
         self.entries[..index].last().map_or(0, |entry| entry.end())
     }
 
-    /// The entries whose texts contain `needle`.
+    /// Each entry, and whether its text contains `needle`.
     #[inline]
-    pub(super) fn containing(&self, needle: &Needle<'_>) -> impl Iterator<Item = Entry> {
+    pub(super) fn search(&self, needle: &Needle<'_>, mut visit: impl FnMut(Entry, bool)) {
         let mut start = 0;
-        self.entries.iter().copied().filter(move |entry| {
-            let span = std::mem::replace(&mut start, entry.end())..entry.end();
-            needle.is_in(self.text.as_bytes(), span)
-        })
+        for &entry in &self.entries {
+            visit(entry, needle.is_in(self.text.as_bytes(), start..entry.end()));
+            start = entry.end();
+        }
+    }
+
+    /// Reads a little of each cache line, so that they all arrive together and not one by one.
+    pub(super) fn warm(&self) {
+        let ends = self.entries.iter().step_by(4).map(|entry| entry.end as u8);
+        std::hint::black_box(ends.chain(self.text.bytes().step_by(64)).fold(0, |a, b| a ^ b));
+    }
+
+    /// Whether all of this chunk comes before `value`, whose [`key`] is `key`.
+    #[inline]
+    pub(super) fn is_before(&self, key: f64, value: Comparable<'_>) -> bool {
+        let rest = || compare_rest(self.value(self.entries.len() - 1), value);
+        self.last.total_cmp(&key).then_with(rest).is_lt()
+    }
+
+    /// The index at which `value` is, or belongs.
+    pub(super) fn find(&self, key: f64, value: Comparable<'_>) -> Result<usize, usize> {
+        let (mut low, mut high) = (0, self.entries.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            let rest = || compare_rest(self.value(middle), value);
+            match self.entries[middle].number.total_cmp(&key).then_with(rest) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Equal => return Ok(middle),
+                Ordering::Greater => high = middle,
+            }
+        }
+        Err(low)
     }
 
     /// The index of the first value that is not `before`.
@@ -101,14 +133,15 @@ impl Chunk {
             self.entries.reserve_exact(self.entries.len() / 4 + 1);
         }
         let end = (start + length) as u32 | if value.is_float { FLAG } else { 0 };
-        let number = value.number.unwrap_or(f64::NAN);
-        self.entries.insert(index, Entry { number, end, holders: slot });
+        self.entries.insert(index, Entry { number: key(value), end, holders: slot });
+        self.note_last();
     }
 
     pub(super) fn remove(&mut self, index: usize) {
         let text = self.start(index)..self.entries.remove(index).end();
         self.entries[index..].iter_mut().for_each(|entry| entry.end -= text.len() as u32);
         self.text.drain(text);
+        self.note_last();
         make_room(&mut self.text, 0);
         if self.entries.len() * 4 < self.entries.capacity() {
             self.entries.shrink_to_fit();
@@ -121,7 +154,8 @@ impl Chunk {
         let mut entries = self.entries.split_off(Self::MAX / 2);
         entries.iter_mut().for_each(|entry| entry.end -= start as u32);
         let slots = entries.iter().copied().map(size).sum();
-        let upper = Self { entries, text: self.text.split_off(start), slots };
+        let upper = Self { entries, text: self.text.split_off(start), last: self.last, slots };
+        self.note_last();
         self.slots -= slots;
         self.entries.shrink_to_fit();
         self.text.shrink_to_fit();
@@ -133,5 +167,26 @@ impl Chunk {
         self.entries.extend(upper.entries.iter().map(|&old| Entry { end: old.end + start, ..old }));
         self.text.push_str(&upper.text);
         self.slots += upper.slots;
+        self.note_last();
     }
+
+    fn note_last(&mut self) {
+        self.last = self.entries.last().map_or(0.0, |entry| entry.number);
+    }
+}
+
+/// A value's number or, for a text, a NaN that carries its first six bytes. By `total_cmp` these
+/// sort as ranks do, so few comparisons have to read a text.
+pub(super) fn key(value: Comparable<'_>) -> f64 {
+    value.number.unwrap_or_else(|| {
+        let mut bytes = [0x7F, 0xF8, 0, 0, 0, 0, 0, 0];
+        bytes[2..].iter_mut().zip(value.folded.bytes()).for_each(|(to, from)| *to = from);
+        f64::from_be_bytes(bytes)
+    })
+}
+
+/// Orders values of one [`key`] by all else that a condition can tell apart.
+#[inline]
+fn compare_rest(ours: Comparable<'_>, theirs: Comparable<'_>) -> Ordering {
+    (ours.folded, ours.is_float).cmp(&(theirs.folded, theirs.is_float))
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Comparable, Condition, Operator, Rank};
 
-use super::{Bands, Column, Entry, Holders, size, text};
+use super::{Bands, Chunk, Column, Entry, Holders, size, text};
 use crate::needle::Needle;
 
 impl Column {
@@ -35,8 +35,19 @@ impl Column {
             Operator::Contains => {
                 let mut found = FixedBitSet::with_capacity(capacity);
                 let needle = Needle::new(condition.operand());
-                for chunk in &self.chunks {
-                    chunk.containing(&needle).for_each(|entry| self.mark(entry, &mut found));
+                for (at, chunk) in self.chunks.iter().enumerate() {
+                    if at % 8 == 0 {
+                        self.chunks[at..].iter().take(8).for_each(Chunk::warm);
+                    }
+                    chunk.search(&needle, |entry, contains| match entry.holders() {
+                        // With no branch on `contains`, which may be unpredictable.
+                        Holders::One(slot) => {
+                            found.as_mut_slice()[(slot / usize::BITS) as usize] |=
+                                usize::from(contains) << (slot % usize::BITS);
+                        }
+                        Holders::Group(_) if contains => self.mark(entry, &mut found),
+                        Holders::Group(_) => {}
+                    });
                 }
                 matches.intersect_with(&found);
             }

@@ -11,7 +11,7 @@ const LONGEST_TEXT: usize = 64;
 
 /// Whether a key or a value is short enough for a menu.
 pub(crate) fn fits_menu(text: &str) -> bool {
-    text.chars().nth(LONGEST_TEXT).is_none()
+    text.len() <= LONGEST_TEXT || text.chars().nth(LONGEST_TEXT).is_none()
 }
 
 impl Column {

@@ -9,7 +9,6 @@ mod filter;
 mod menu;
 mod walk;
 
-use std::cmp::Ordering;
 use std::sync::OnceLock;
 
 use fixedbitset::FixedBitSet;
@@ -80,13 +79,6 @@ pub(crate) fn text(text: &str) -> Comparable<'_> {
     Comparable { folded: text, number: None, is_float: false }
 }
 
-/// By rank, and then by all else that a condition can tell apart.
-#[inline]
-fn compare(ours: Comparable<'_>, theirs: Comparable<'_>) -> Ordering {
-    let rest = || (ours.folded, ours.is_float).cmp(&(theirs.folded, theirs.is_float));
-    ours.rank().cmp(&theirs.rank()).then_with(rest)
-}
-
 impl Column {
     pub(crate) fn len(&self) -> usize {
         self.len
@@ -103,10 +95,11 @@ impl Column {
         if self.chunks.is_empty() {
             self.chunks = vec![Chunk::default()];
         }
-        let (at, index) = self.seek(|known| compare(known, value).is_lt());
+        let (at, found) = self.find(value);
+        let (Ok(index) | Err(index)) = found;
         let chunk = &mut self.chunks[at];
         chunk.slots += 1;
-        if index < chunk.entries.len() && chunk.value(index) == value {
+        if found.is_ok() {
             let number = match chunk.entries[index].holders() {
                 Holders::Group(number) => number,
                 Holders::One(first) => self.new_group(first, spelling, servers),
@@ -131,9 +124,9 @@ impl Column {
 
     /// Takes from `slot` the value that it was given.
     pub(crate) fn remove(&mut self, slot: u32, value: Comparable<'_>, servers: &Servers) {
-        let (at, index) = self.seek(|known| compare(known, value).is_lt());
-        let chunk = &mut self.chunks[at];
-        debug_assert_eq!(chunk.value(index), value);
+        let (at, found) = self.find(value);
+        let (chunk, index) =
+            (&mut self.chunks[at], found.expect("a slot's value is in its column"));
         chunk.slots -= 1;
         if let Holders::Group(number) = chunk.entries[index].holders() {
             let group = &mut self.groups[number as usize];
@@ -196,6 +189,13 @@ impl Column {
         {
             self.bands.take();
         }
+    }
+
+    /// The chunk and the index at which `value` is, or belongs. There must be a chunk.
+    fn find(&self, value: Comparable<'_>) -> (usize, Result<usize, usize>) {
+        let (key, others) = (chunk::key(value), &self.chunks[..self.chunks.len() - 1]);
+        let at = others.partition_point(|chunk| chunk.is_before(key, value));
+        (at, self.chunks[at].find(key, value))
     }
 
     /// The place of the first value that is not `before`.
