@@ -33,6 +33,7 @@ mod server;
 mod service;
 mod settings;
 mod store;
+mod tls;
 mod upkeep;
 
 pub use address::is_private;
@@ -41,3 +42,4 @@ pub use http::serve_latency_beacon;
 pub use server::{Server, StartError};
 pub use settings::Settings;
 pub use store::admin_token_file;
+pub use tls::Tls;

@@ -15,12 +15,14 @@ use crate::secret::TokenHash;
 use crate::service::Service;
 use crate::settings::Settings;
 use crate::store::{self, Store};
+use crate::tls::Https;
 use crate::upkeep;
 
 /// How long requests that have begun may take to finish at a stop. Docker kills after 10 s, and the
 /// list has to be saved before that.
 const DRAIN: Duration = Duration::from_secs(5);
 const SHORTEST_ADMIN_TOKEN: usize = 32;
+const LOW_PORT_CURE: &str = "ports below 1024 take root or CAP_NET_BIND_SERVICE: grant that, or ";
 
 /// Why the service did not start.
 #[derive(Debug, thiserror::Error)]
@@ -34,8 +36,14 @@ pub enum StartError {
     )]
     PlainHttp(SocketAddr),
     /// The address could not be listened on.
-    #[error("cannot listen on {0}: {1}; choose another address with --listen or --admin-listen")]
+    #[error(
+        "cannot listen on {0}: {1}; {cure}choose another address with --listen or --admin-listen",
+        cure = if .1.kind() == io::ErrorKind::PermissionDenied { LOW_PORT_CURE } else { "" }
+    )]
     Listen(SocketAddr, io::Error),
+    /// The certificate, its key or a root could not be used.
+    #[error("{0}")]
+    Tls(String),
     /// The admin token could be guessed.
     #[error(
         "the admin token (MUSTERLIST_ADMIN_TOKEN, or the data folder's admin-token file) must \
@@ -76,6 +84,12 @@ impl Server {
             None => store::stored_admin_token(&settings.data)?,
         };
         check_admin_token(&admin_token)?;
+        let https = settings.tls.as_ref().map(|tls| Https::new(tls, &settings.data)).transpose()?;
+        let (https, renewal) = https.unzip();
+        if settings.public_url.is_none() && https.as_ref().is_some_and(|h| h.host(false).is_none())
+        {
+            tracing::warn!("the certificate names no single host to print: give --public-url");
+        }
         let (listener, address) = http::listen(settings.listen)?;
         let admin_listener = settings.admin_listen.map(http::listen).transpose()?;
         let admin_address = admin_listener.as_ref().map_or(address, |(_, address)| *address);
@@ -84,7 +98,7 @@ impl Server {
         let (prober, requests) = Prober::new();
         let connections = Connections::new(&settings, files - files / 3);
         let service = Arc::new(Service {
-            origin: Origin::new(&settings, address),
+            origin: Origin::new(&settings, address, https.clone()),
             admin_token: TokenHash::of(admin_token.as_bytes()),
             settings,
             clock,
@@ -99,9 +113,13 @@ impl Server {
         service.adopt(catalog);
 
         let mut tasks = JoinSet::new();
-        tasks.spawn(http::serve(&service, listener, admin_listener.is_none(), &connections));
-        if let Some((listener, _)) = admin_listener {
-            tasks.spawn(http::serve(&service, listener, true, &connections.apart()));
+        tasks.spawn(http::serve(&service, listener, https, admin_listener.is_none(), &connections));
+        if let Some((listener, address)) = admin_listener {
+            let https = service.origin.admin_https(address).cloned();
+            tasks.spawn(http::serve(&service, listener, https, true, &connections.apart()));
+        }
+        if let Some(renewal) = renewal {
+            tasks.spawn(renewal);
         }
         tasks.spawn(store::run(service.clone()));
         tasks.spawn(probe::run(service.clone(), requests, files / 4));

@@ -17,6 +17,7 @@ use crate::refusal::Refusal;
 use crate::secret::TokenHash;
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::tls::Https;
 
 /// The Unity SDK never retries a failed first heartbeat, so a write waits this long for the list.
 const HOLD_WHILE_LOADING: Duration = Duration::from_secs(8);
@@ -53,7 +54,8 @@ impl Service {
     /// The parts that are failing.
     pub(crate) fn degraded(&self) -> Vec<&'static str> {
         let loading = (!self.loaded.initialized()).then_some("loading");
-        loading.into_iter().chain(self.store.degraded()).collect()
+        let certificate = self.origin.https.as_ref().and_then(Https::degraded);
+        loading.into_iter().chain(self.store.degraded()).chain(certificate).collect()
     }
 
     /// Changes the catalog. When this succeeds the change is durable and in force; when it fails,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use crate::StartError;
+use crate::{StartError, Tls};
 
 /// How a [`Server`](crate::Server) runs.
 #[derive(Clone)]
@@ -22,6 +22,8 @@ pub struct Settings {
     pub admin_token: Option<String>,
     /// The URL that hosts and players use, where the service cannot tell.
     pub public_url: Option<String>,
+    /// HTTPS, on every listener but an admin one on loopback.
+    pub tls: Option<Tls>,
     /// Peers whose `X-Forwarded-For` is believed.
     pub trusted_proxies: Vec<IpNet>,
     /// Allows listening beyond loopback with neither TLS nor a trusted proxy.
@@ -49,6 +51,7 @@ impl Settings {
             data,
             admin_token: None,
             public_url: None,
+            tls: None,
             trusted_proxies: Vec::new(),
             plain_http: false,
             rate_limit: 120,
@@ -62,9 +65,9 @@ impl Settings {
 
     /// Refuses what would be unsafe, before anything is opened.
     pub(crate) fn check(&self) -> Result<(), StartError> {
-        let may_be_plain = self.plain_http || !self.trusted_proxies.is_empty();
+        let is_safe = self.tls.is_some() || self.plain_http || !self.trusted_proxies.is_empty();
         for address in [Some(self.listen), self.admin_listen].into_iter().flatten() {
-            if !may_be_plain && !address.ip().to_canonical().is_loopback() {
+            if !is_safe && !address.ip().to_canonical().is_loopback() {
                 return Err(StartError::PlainHttp(address));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,15 +15,17 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use parking_lot::Mutex;
 use socket2::{Domain, Socket, Type};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Connection, Connections};
 use crate::StartError;
+use crate::tls::Https;
 
-/// How long a connection may go with no request being answered: idle, sending a request's head, or
-/// reading an answer.
+/// How long a connection may go with no request being answered: idle, shaking hands, sending a
+/// request's head, or reading an answer.
 const QUIET_TIME: Duration = Duration::from_secs(10);
 /// Enough to write a goodbye.
 const CLOSING_TIME: Duration = Duration::from_millis(100);
@@ -41,8 +43,12 @@ pub(super) trait Answer: Send + Sync + 'static {
     ) -> impl Future<Output = Response> + Send;
 }
 
-/// Listens on `address`, and says which port it got. `[::]` takes IPv4 too.
-pub(crate) fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
+/// Listens on `address`, and says which port it got. `[::]` takes IPv4 too, and only that on a
+/// system that has no IPv6.
+pub(crate) fn listen(mut address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
+    if address.ip().is_unspecified() && Socket::new(Domain::IPV6, Type::STREAM, None).is_err() {
+        address.set_ip(Ipv4Addr::UNSPECIFIED.into());
+    }
     let listen = || -> io::Result<_> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         if address.is_ipv6() {
@@ -62,6 +68,7 @@ pub(crate) fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), S
 /// Serves `listener` until `connections` are drained.
 pub(super) async fn accept(
     listener: TcpListener,
+    https: Option<Https>,
     connections: Arc<Connections>,
     site: impl Answer,
 ) {
@@ -77,8 +84,15 @@ pub(super) async fn accept(
         match accepted {
             Ok((stream, peer)) => match connections.admit(peer.ip().to_canonical()) {
                 Some(connection) => {
-                    let stopping = connections.stopping.child_token();
-                    connections.tasks.spawn(converse(stream, connection, site.clone(), stopping));
+                    _ = stream.set_nodelay(true);
+                    let (site, stopping) = (site.clone(), connections.stopping.child_token());
+                    let (tasks, since) = (&connections.tasks, Instant::now());
+                    match https.clone() {
+                        Some(https) => {
+                            tasks.spawn(secure(https, stream, connection, site, stopping))
+                        }
+                        None => tasks.spawn(converse(stream, since, connection, site, stopping)),
+                    };
                 }
                 None => warn(&"--max-connections or --max-connections-per-address is reached"),
             },
@@ -92,14 +106,28 @@ pub(super) async fn accept(
     }
 }
 
-async fn converse(
+async fn secure(
+    https: Https,
     stream: TcpStream,
     connection: Arc<Connection>,
     site: Arc<impl Answer>,
     stopping: CancellationToken,
 ) {
-    _ = stream.set_nodelay(true);
-    let activity = Arc::new(Activity(Mutex::new((0, Instant::now()))));
+    let since = Instant::now();
+    let handshake = stopping.run_until_cancelled(timeout(QUIET_TIME, https.handshake(stream)));
+    if let Some(Ok(Some(stream))) = handshake.await {
+        converse(stream, since, connection, site, stopping).await;
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    since: Instant,
+    connection: Arc<Connection>,
+    site: Arc<impl Answer>,
+    stopping: CancellationToken,
+) {
+    let activity = Arc::new(Activity(Mutex::new((0, since))));
     let service = service_fn(|request| {
         let (site, connection, busy) = (site.clone(), connection.clone(), activity.begin());
         async move {

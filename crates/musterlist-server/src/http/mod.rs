@@ -35,6 +35,7 @@ use utoipa_axum::routes;
 
 use crate::refusal::Refusal;
 use crate::service::Service;
+use crate::tls::Https;
 
 type Routes = OpenApiRouter<Arc<Service>>;
 
@@ -42,11 +43,12 @@ type Routes = OpenApiRouter<Arc<Service>>;
 pub(crate) fn serve(
     service: &Arc<Service>,
     listener: TcpListener,
+    https: Option<Https>,
     with_admin: bool,
     connections: &Arc<Connections>,
 ) -> impl Future<Output = ()> + use<> {
     let site = Site { service: service.clone(), router: router(service, with_admin) };
-    listener::accept(listener, connections.clone(), site)
+    listener::accept(listener, https, connections.clone(), site)
 }
 
 /// The OpenAPI document comes from the same list as the routes, so neither can lack one.

@@ -9,13 +9,15 @@ use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::http::Request;
 use axum::response::{IntoResponse, Response};
+use futures_util::future::OptionFuture;
 use hyper::body::Incoming;
 use musterlist_api::{ErrorBody, Invalid};
 
 use super::listener::{self, Answer};
-use super::{Caller, Connection, Connections};
+use super::{Caller, Connection, Connections, Origin};
 use crate::refusal::Refusal;
 use crate::server::open_file_limit;
+use crate::tls::Https;
 use crate::{Settings, StartError};
 
 // A measurement is six pings, each allowed 2 s.
@@ -64,14 +66,20 @@ async fn pong(mut socket: WebSocket) -> Option<()> {
     socket.send(Message::Close(None)).await.ok()
 }
 
-/// Listens for the `ping` WebSocket alone, on any path. Returns the address and the future that
-/// serves it. Of `settings`, only `listen` and what concerns connections count.
+/// Listens for the `ping` WebSocket alone, on any path. Returns the address, its `ws` or `wss` URL
+/// and the future that serves it. Of `settings`, only `listen`, `tls` (with `data`, for ACME) and
+/// what concerns connections count.
 pub fn serve_latency_beacon(
     settings: &Settings,
-) -> Result<(SocketAddr, impl Future<Output = ()> + use<>), StartError> {
+) -> Result<(SocketAddr, String, impl Future<Output = ()> + use<>), StartError> {
+    let https = settings.tls.as_ref().map(|tls| Https::new(tls, &settings.data)).transpose()?;
+    let (https, renewal) = https.unzip();
     let (listener, address) = listener::listen(settings.listen)?;
+    let url =
+        Origin::new(settings, address, https.clone()).url().replacen("http", "ws", 1) + "/ws/";
     let connections = Connections::new(settings, open_file_limit());
-    Ok((address, listener::accept(listener, connections, Beacon)))
+    let serving = listener::accept(listener, https, connections, Beacon);
+    Ok((address, url, async { _ = tokio::join!(serving, OptionFuture::from(renewal)) }))
 }
 
 struct Beacon;

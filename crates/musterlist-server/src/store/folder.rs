@@ -11,7 +11,7 @@ pub fn admin_token_file(data: &Path) -> PathBuf {
     data.join("admin-token")
 }
 
-pub(super) fn create(data: &Path) -> Result<(), StartError> {
+pub(crate) fn create(data: &Path) -> Result<(), StartError> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -34,7 +34,7 @@ pub(crate) fn stored_admin_token(data: &Path) -> Result<String, StartError> {
 }
 
 /// Writes a file that only its owner can read, whole or not at all.
-pub(super) fn replace(
+pub(crate) fn replace(
     path: &Path,
     write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Where changes are committed. A store decides the conditions of a write (caps, ownership), keeps
 //! what must outlive the process, and applies the result to the fleets.
 
-mod folder;
+pub(crate) mod folder;
 mod saved_list;
 mod sqlite;
 

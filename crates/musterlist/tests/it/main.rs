@@ -3,5 +3,6 @@
 mod admin;
 mod client;
 mod lan;
+mod operating;
 mod serve;
 mod service;

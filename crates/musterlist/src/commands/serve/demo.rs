@@ -144,7 +144,7 @@ async fn echo_port() -> std::io::Result<u16> {
 async fn distant_beacon(round_trip_ms: u64) -> anyhow::Result<SocketAddr> {
     let mut settings = Settings::new(Default::default());
     settings.listen.set_port(0);
-    let (beacon, serving) = musterlist_server::serve_latency_beacon(&settings)?;
+    let (beacon, _, serving) = musterlist_server::serve_latency_beacon(&settings)?;
     tokio::spawn(serving);
     let relay = TcpListener::bind(settings.listen).await?;
     let address = relay.local_addr()?;

@@ -10,6 +10,7 @@ use ipnet::IpNet;
 use musterlist_server::Settings;
 
 use super::runtime::LogFormat;
+use super::tls_flags::{HTTPS_ADDRESS, TlsFlags};
 use crate::data_folder::data_folder;
 
 #[derive(clap::Args)]
@@ -25,10 +26,10 @@ pub(crate) struct Args {
     /// A TOML file of these flags
     #[arg(long, env = "MUSTERLIST_CONFIG", value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
-    /// Where hosts and players connect [default: 127.0.0.1:8080]
+    /// Where hosts and players connect [default: 127.0.0.1:8080; with HTTPS, port 443 of every address]
     #[arg(long, env = "MUSTERLIST_LISTEN", value_name = "ADDR", value_parser = listen_address)]
     listen: Option<SocketAddr>,
-    /// Serve the admin API, the console and metrics only here
+    /// Serve the admin API, the console and metrics only here [default with HTTPS: 127.0.0.1:8080]
     #[arg(long, env = "MUSTERLIST_ADMIN_LISTEN", value_name = "ADDR", value_parser = listen_address)]
     admin_listen: Option<SocketAddr>,
     /// The folder for apps, tokens and the saved list [default: the platform's data folder]
@@ -77,6 +78,8 @@ pub(crate) struct Args {
         ignore_case = true
     )]
     pub(super) log: LogFormat,
+    #[command(flatten)]
+    tls: TlsFlags,
 }
 
 fn defaults() -> Settings {
@@ -87,8 +90,12 @@ impl Args {
     /// The settings, storing in `throwaway` if there is one, whatever else was said.
     pub(super) fn settings(&self, throwaway: Option<&Path>) -> anyhow::Result<Settings> {
         let mut settings = Settings::new(data_folder(throwaway.or(self.data.as_deref()))?);
+        settings.tls = self.tls.tls()?;
+        if settings.tls.is_some() {
+            (settings.listen, settings.admin_listen) = (HTTPS_ADDRESS, Some(settings.listen));
+        }
         settings.listen = self.listen.unwrap_or(settings.listen);
-        settings.admin_listen = self.admin_listen;
+        settings.admin_listen = self.admin_listen.or(settings.admin_listen);
         settings.admin_token = std::env::var_os("MUSTERLIST_ADMIN_TOKEN")
             .map(|token| token.to_string_lossy().trim().to_owned());
         settings.public_url = self.public_url.clone();

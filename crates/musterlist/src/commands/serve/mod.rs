@@ -4,13 +4,15 @@ mod config_file;
 mod demo;
 mod flags;
 mod runtime;
+mod tls_flags;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
 pub(crate) use flags::Args;
-use musterlist_server::{Clock, Server, Settings};
+use musterlist_server::{Clock, Server, Settings, Tls};
 
+use crate::data_folder::data_folder;
 use crate::paste::Paste;
 use crate::terminal;
 
@@ -20,14 +22,19 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let settings = args.settings(throwaway.as_ref().map(tempfile::TempDir::path))?;
     runtime::run(args.log, async |stop| {
         let is_own_token = settings.admin_token.is_none();
+        let data = settings.data.clone();
         let server = Server::start(settings, Clock::new()).await?;
         tracing::info!(url = %server.url(), admin = %server.admin_url(), "listening");
         if args.demo {
             demo::start(&server, is_own_token).await?;
         } else if server.app_count() == 0 {
+            // Only for a loopback address do the commands look in the usual folder unasked.
+            let admin = musterlist_client::Service::new(&server.admin_url())?;
+            let is_found =
+                args.data.is_none() && admin.host_ip().is_some_and(|ip| ip.is_loopback());
             let create = Paste::new(&["app", "create", "my-game", "--dev"])
                 .service(&server.admin_url())
-                .option("--data", args.data.as_ref().filter(|_| is_own_token));
+                .option("--data", (is_own_token && !is_found).then_some(data));
             let with = if is_own_token { "" } else { ", with the same MUSTERLIST_ADMIN_TOKEN" };
             // Only a hint: the service runs on though nobody reads it.
             _ = terminal::print(format_args!(
@@ -44,23 +51,34 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 #[derive(clap::Args)]
 pub(crate) struct BeaconArgs {
-    /// Where to listen
-    #[arg(long, env = "MUSTERLIST_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8081")]
+    /// Where to listen [default: 0.0.0.0:8081; with HTTPS, port 443 of every address]
+    #[arg(long, env = "MUSTERLIST_LISTEN", value_name = "ADDR")]
     #[arg(value_parser = flags::listen_address)]
-    listen: std::net::SocketAddr,
+    listen: Option<std::net::SocketAddr>,
     /// A proxy in front, which may open any number of connections (repeatable)
     #[arg(long, env = "MUSTERLIST_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',')]
     #[arg(value_parser = flags::network)]
     trusted_proxy: Vec<ipnet::IpNet>,
+    /// The folder for certificates from --acme [default: the platform's data folder]
+    #[arg(long, env = "MUSTERLIST_DATA", value_name = "DIR")]
+    data: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    tls: tls_flags::TlsFlags,
 }
 
 /// `latency-beacon`: the service's WebSocket alone.
 pub(crate) fn run_beacon(args: BeaconArgs) -> anyhow::Result<ExitCode> {
     let mut settings = Settings::new(Default::default());
-    (settings.listen, settings.trusted_proxies) = (args.listen, args.trusted_proxy);
+    (settings.tls, settings.trusted_proxies) = (args.tls.tls()?, args.trusted_proxy);
+    let usual =
+        if settings.tls.is_some() { tls_flags::HTTPS_ADDRESS } else { ([0; 4], 8081).into() };
+    settings.listen = args.listen.unwrap_or(usual);
+    if let Some(Tls::Acme { .. }) = settings.tls {
+        settings.data = data_folder(args.data.as_deref())?;
+    }
     runtime::run(runtime::LogFormat::Text, async |stop| {
-        let (address, beacon) = musterlist_server::serve_latency_beacon(&settings)?;
-        tracing::info!(url = %format_args!("ws://{address}/ws/"), "listening");
+        let (_, url, beacon) = musterlist_server::serve_latency_beacon(&settings)?;
+        tracing::info!(%url, "listening");
         tokio::spawn(beacon);
         stop.await;
         Ok(ExitCode::SUCCESS)

@@ -34,6 +34,8 @@ fn stop_signal() -> io::Result<Stop> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+    // Renewal hooks and logrotate send SIGHUP by habit. Catching it once keeps it harmless for good.
+    drop(signal(SignalKind::hangup())?);
     Ok(Box::pin(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
