@@ -43,3 +43,10 @@ pub use server::{Server, StartError};
 pub use settings::Settings;
 pub use store::admin_token_file;
 pub use tls::Tls;
+
+/// Property tests are seeded, so that a failure repeats.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

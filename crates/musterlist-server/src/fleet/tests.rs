@@ -171,11 +171,7 @@ fn a_48_may_host_sixteen_times_what_a_64_may() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Default::default()
-    })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn what_is_derived_from_the_entries_stays_true(

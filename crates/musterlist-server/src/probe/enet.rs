@@ -19,6 +19,8 @@ const UNSEQUENCED: u8 = 0x40;
 const CONTROL_CHANNEL: u8 = 0xff;
 const VERIFY_CONNECT_LEN: usize = 44;
 const NONCE_LEN: usize = 16;
+/// ENet gives out its lowest free slot, and it is small games that would miss one.
+const GUESSED_SLOTS: u16 = 32;
 
 /// The three throttle settings and the connect id, which the server repeats, serve as our nonce.
 #[derive(Default)]
@@ -36,11 +38,8 @@ impl Exchange for Connect {
         // Every try is the same request, so that together they take one slot.
         let nonce = self.nonce.get_or_insert(random);
         let (sent_time, sequence, sessions) = (0_u16, 1_u16, [0, 0]);
-        // Whatever the server repeats is random where it may be. ENet compresses a packet only if
-        // that makes it smaller, and in a plain answer we can read which slot to free.
-        let mtu = 576 + u32::from(nonce[2]) * 3;
-        let window = 4097 + u32::from(nonce[3]) * 239;
-        let (channels, unlimited, user_data) = (255_u32, 0_u32, 0_u32);
+        let (mtu, window) = (1400_u32, 32_768_u32);
+        let (channels, unlimited, user_data) = (1_u32, 0_u32, 0_u32);
         [
             &(NO_PEER | HAS_SENT_TIME).to_be_bytes()[..],
             &sent_time.to_be_bytes(),
@@ -61,14 +60,20 @@ impl Exchange for Connect {
         };
         let header = u16::from_be_bytes([*high, *low]);
         // A server answers our session 0 with 1, or with 2 if its slot last had 1.
-        let session_follows = matches!(header >> SESSION_SHIFT & 3, 1 | 2);
+        let session = (header >> SESSION_SHIFT & 3) as u8;
+        let session_follows = matches!(session, 1 | 2);
         if header & HAS_SENT_TIME == 0 || header & NO_PEER != peer_id(nonce) || !session_follows {
             return Step::Wrong;
         }
         if header & IS_COMPRESSED != 0 {
-            // Any codec may be in use, so the size is all that can be checked. The slot times out.
-            let plausible = (NONCE_LEN..VERIFY_CONNECT_LEN).contains(&commands.len());
-            return if plausible { Step::Passed(Vec::new()) } else { Step::Wrong };
+            // Any codec may be in use, so the size is all that can be checked.
+            if !(NONCE_LEN..VERIFY_CONNECT_LEN).contains(&commands.len()) {
+                return Step::Wrong;
+            }
+            // Nor can we read which slot is ours. ENet drops packets for another address's slot.
+            return Step::Passed(
+                (0..GUESSED_SLOTS).map(|slot| disconnect(slot, session)).collect(),
+            );
         }
         match commands.first_chunk::<VERIFY_CONNECT_LEN>() {
             Some(verify @ [command, _, _, _, slot_high, slot_low, _, session, ..])
@@ -88,4 +93,29 @@ fn disconnect(slot: u16, session: u8) -> Vec<u8> {
     let (sequence, user_data) = ([0; 2], [0; 4]);
     [&header.to_be_bytes()[..], &[DISCONNECT | UNSEQUENCED, CONTROL_CHANNEL], &sequence, &user_data]
         .concat()
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn a_plain_answer_passes_only_with_every_byte_of_our_nonce(
+        nonce: [u8; NONCE_LEN],
+        slot in 0..NO_PEER,
+        spoiled in 0..NONCE_LEN,
+        cut in 0..48_usize,
+    ) {
+        let mut probe = Connect::default();
+        let connect = probe.open(nonce);
+        assert_eq!(probe.open([0; NONCE_LEN]), connect, "a second try takes no second slot");
+        let header = [0x90 | connect[8], connect[9], 0, 0, 0x83, 0xff, 0, 1];
+        let mut answer = [&header[..], &slot.to_be_bytes(), &[1, 2], &connect[12..48]].concat();
+        let [high, low] = slot.to_be_bytes();
+        let goodbye = vec![0x20 | high, low, 0x44, 0xff, 0, 0, 0, 0, 0, 0];
+        assert_eq!(probe.receive(&answer), Step::Passed(vec![goodbye; 2]));
+        assert_eq!(probe.receive(&answer[..cut]), Step::Wrong);
+        answer[32 + spoiled] ^= 1;
+        assert_eq!(probe.receive(&answer), Step::Wrong);
+    }
 }

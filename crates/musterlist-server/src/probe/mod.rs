@@ -2,7 +2,7 @@
 
 mod a2s;
 mod enet;
-mod exchange;
+pub(crate) mod exchange;
 mod failure;
 mod queue;
 mod round;

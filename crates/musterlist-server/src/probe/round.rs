@@ -9,7 +9,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::{TcpSocket, UdpSocket};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::exchange::{Echo, Exchange, Step};
+use super::exchange::{self, Exchange, Step};
 use super::{Failure, Target};
 
 pub(super) const LENGTH: Duration = Duration::from_secs(5);
@@ -23,15 +23,10 @@ const MAX_PACKETS: usize = 16;
 /// The server's verdict, or an error of our own, which says nothing about it.
 type Outcome = io::Result<Result<(), Failure>>;
 
+/// Mode `none` has no rounds, and never comes here.
 pub(super) async fn run(mode: VerificationMode, target: Target) -> Outcome {
     let (first, second) = target.addresses(mode);
-    let exchange: Box<dyn Exchange> = match mode {
-        VerificationMode::None => return Ok(Ok(())),
-        VerificationMode::Tcp => return tries(&mut Tcp(first, second)).await,
-        VerificationMode::UdpEcho => Box::<Echo>::default(),
-        VerificationMode::Enet => Box::<super::enet::Connect>::default(),
-        VerificationMode::A2s => Box::<super::a2s::Info>::default(),
-    };
+    let Some(exchange) = exchange::of(mode) else { return tries(&mut Tcp(first, second)).await };
     match connect_udp(first) {
         Ok(socket) => tries(&mut Udp(socket, exchange)).await,
         Err(error) => failure_of(error).map(Err),

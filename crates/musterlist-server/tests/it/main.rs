@@ -1,5 +1,6 @@
 //! The service over real HTTP on loopback, with a clock that tests can move.
 
+mod enet;
 mod harness;
 mod hosting;
 mod limits;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::{App, Harness, Reply, Responder, eventually, server};
 
 /// Below the range that the system hands out, so no other test can draw it.
-const CLOSED_PORT: u16 = 9;
+pub(crate) const CLOSED_PORT: u16 = 9;
 
 fn check(service: &Harness, app: &App, fields: Value) -> Reply {
     let request = service.request("POST", "/v1/heartbeat/check").token(&app.token);
