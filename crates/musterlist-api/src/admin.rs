@@ -130,12 +130,16 @@ pub fn parse_network(text: &str) -> Option<IpNet> {
 #[expect(missing_docs, reason = "the fields are those of `App`")]
 pub struct AppChange {
     /// At creation only: an id that a shipped game already holds.
+    #[cfg_attr(feature = "openapi", schema(pattern = "^dscp_[A-Za-z0-9]{1,64}$"))]
     pub public_id: Option<String>,
+    #[cfg_attr(feature = "openapi", schema(min_length = 1, max_length = 100, example = "my-game"))]
     pub name: Option<String>,
     pub verification: Option<VerificationMode>,
     pub open: Option<bool>,
     pub allow_private: Option<bool>,
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 100000000))]
     pub max_servers: Option<u32>,
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 100000000))]
     pub max_per_address: Option<u32>,
     /// Caps to set by network, or to remove with `null`.
     pub network_caps: BTreeMap<String, Option<u32>>,

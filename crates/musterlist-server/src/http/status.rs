@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
-use musterlist_api::ErrorBody;
+use musterlist_api::{ErrorBody, HeartbeatAnswer};
 use serde::Serialize;
 use utoipa::openapi::path::{HttpMethod, Operation, OperationBuilder};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -19,7 +19,7 @@ use crate::service::Service;
 #[derive(utoipa::OpenApi)]
 #[openapi(
     info(title = "musterlist", description = "How players find game servers."),
-    components(schemas(ErrorBody))
+    components(schemas(ErrorBody, HeartbeatAnswer))
 )]
 pub(super) struct Document;
 

@@ -204,6 +204,10 @@ fn every_documented_route_exists_and_admin_routes_need_the_token() {
     let service = Harness::new();
     assert_eq!(service.get("/health").text(), r#"{"error":false,"status":"ok","degraded":[]}"#);
     let document = service.get("/openapi.json").json();
+    for reference in document.to_string().split(r##""$ref":"#"##).skip(1) {
+        let pointer = reference.split('"').next().unwrap();
+        assert!(document.pointer(pointer).is_some(), "{pointer} leads nowhere");
+    }
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.len() >= 20);
     for (number, (path, item)) in paths.iter().enumerate() {

@@ -98,7 +98,7 @@ pub(super) async fn show_app(
 /// Changes an app's settings. Live servers that they forbid are removed at once.
 #[utoipa::path(
     patch, path = "/admin/v1/apps/{app}", tag = "admin", security(("adminToken" = [])),
-    params(("app" = String, Path)), request_body = AppChange,
+    params(("app" = String, Path)), request_body = Option<AppChange>,
     responses((status = 200, body = AppStatus)),
 )]
 pub(super) async fn change_app(

@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Has schemathesis try every route of the real service against its own OpenAPI document.
+# The service probes whatever address a generated heartbeat names, so it gets a network of its own.
+cargo build --locked -p musterlist
+unshare --map-root-user --net --pid --kill-child bash -euo pipefail <<'INSIDE'
+ip link set lo up
+root=$PWD
+cd "$(mktemp -d)"
+trap 'rm -rf "$PWD"' EXIT
+export MUSTERLIST_ADMIN_TOKEN=schemathesis-schemathesis-schemathesis MUSTERLIST_DATA=data
+musterlist=$root/target/debug/musterlist
+"$musterlist" serve --rate-limit 0 >serve.log 2>&1 &
+curl --silent --fail --retry 30 --retry-delay 1 --retry-all-errors http://127.0.0.1:8080/ready >/dev/null
+APP_TOKEN=$("$musterlist" app create game --dev --public-id dscp_game | awk '$2 ~ /^dsc_/ { print $2 }')
+export APP_TOKEN
+"$musterlist" app create managed --public-id dscp_managed >/dev/null
+schemathesis --config-file "$root/scripts/schemathesis.toml" run http://127.0.0.1:8080/openapi.json
+if grep panicked serve.log; then exit 1; fi
+INSIDE
