@@ -5,6 +5,7 @@ mod index;
 mod list;
 mod memory;
 mod million;
+mod soak;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -51,6 +52,12 @@ enum Part {
     Memory,
     /// The index alone, with no HTTP (not part of the default run)
     Index,
+    /// Honest traffic beside stalled connections and malformed requests; not run by default
+    Soak {
+        /// How long
+        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=600))]
+        minutes: u64,
+    },
 }
 
 impl Part {
@@ -80,6 +87,7 @@ pub fn run(options: Options) -> Result<()> {
             Part::Hostile => hostile::run(&run)?,
             Part::Memory => memory::run(&run)?,
             Part::Index => index::run(&run),
+            Part::Soak { minutes } => soak::run(&run, *minutes)?,
         }
     }
     Ok(())
