@@ -21,6 +21,9 @@ mod catalog;
 mod clock;
 mod directory;
 mod fleet;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod guard;
 mod history;
 mod http;

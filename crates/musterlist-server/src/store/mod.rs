@@ -2,7 +2,7 @@
 //! what must outlive the process, and applies the result to the fleets.
 
 pub(crate) mod folder;
-mod saved_list;
+pub(crate) mod saved_list;
 mod sqlite;
 
 use std::net::IpAddr;
