@@ -1,5 +1,6 @@
 //! The benchmarks, one to a subcommand.
 
+mod client;
 mod hostile;
 mod index;
 mod list;
@@ -58,11 +59,20 @@ enum Part {
         #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=600))]
         minutes: u64,
     },
+    /// The client library and the command: an idle frame, and reading 100,000 servers
+    Client,
 }
 
 impl Part {
-    const DEFAULT: &[Self] =
-        &[Self::List, Self::Untuned, Self::Spread, Self::Million, Self::Hostile, Self::Memory];
+    const DEFAULT: &[Self] = &[
+        Self::List,
+        Self::Untuned,
+        Self::Spread,
+        Self::Million,
+        Self::Hostile,
+        Self::Memory,
+        Self::Client,
+    ];
 }
 
 /// What every part is given.
@@ -85,6 +95,7 @@ pub fn run(options: Options) -> Result<()> {
             Part::Spread => list::spread(&run)?,
             Part::Million => million::run(&run)?,
             Part::Hostile => hostile::run(&run)?,
+            Part::Client => client::run(&run)?,
             Part::Memory => memory::run(&run)?,
             Part::Index => index::run(&run),
             Part::Soak { minutes } => soak::run(&run, *minutes)?,

@@ -21,7 +21,7 @@ pub enum ListingState {
     Unverified,
     /// The service cannot be reached, or is busy. Heartbeats go on.
     Retrying,
-    /// The service refuses the token or the server. It is asked again about once a minute.
+    /// The service refuses the token or the server. Heartbeats go on, in case that changes.
     Refused,
     /// The app or this address has as many servers as it may. No more heartbeats are sent.
     Capped,

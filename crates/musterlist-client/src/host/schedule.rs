@@ -11,7 +11,6 @@ use crate::worker::backoff;
 const INTERVAL: Duration = Duration::from_secs(30);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(300);
 const CHANGE_GAP: Duration = Duration::from_secs(5);
-const AFTER_REFUSAL: Duration = Duration::from_secs(60);
 /// Seconds between heartbeats while the server is hidden, since only their answers tell when that
 /// ends. The first few follow a round of probes, and the last is the pace of later rounds.
 const WHILE_HIDDEN: [f64; 9] = [0.7, 1.0, 2.0, 2.0, 5.0, 5.0, 5.0, 5.0, 10.0];
@@ -67,7 +66,7 @@ impl Schedule {
         if answer.is_listed() || new_round {
             self.hidden_beats = 0;
         }
-        let mut pause = self.interval.mul_f64(0.85 + 0.15 * luck);
+        let mut pause = self.usual_pause(luck);
         if !answer.is_listed() {
             let seconds = WHILE_HIDDEN[self.hidden_beats.min(WHILE_HIDDEN.len() - 1)];
             pause = pause.min(Duration::from_secs_f64(seconds * (1.0 + 0.2 * luck)));
@@ -86,15 +85,17 @@ impl Schedule {
         self.failures = self.failures.saturating_add(1);
         let (state, pause) = match error.status() {
             Some(409) => (ListingState::Capped, None),
-            Some(300..=407) => {
-                (ListingState::Refused, Some(AFTER_REFUSAL.mul_f64(0.75 + 0.25 * luck)))
-            }
+            Some(300..=407) => (ListingState::Refused, Some(self.usual_pause(luck))),
             _ => (ListingState::Retrying, Some(backoff(self.failures, self.interval, error, luck))),
         };
         // A new description may be the cure for a 400, and for nothing else.
         self.backing_off = error.status() != Some(400);
         (self.last, self.next) = (now, pause.map(|pause| now + pause));
         state
+    }
+
+    fn usual_pause(&self, luck: f64) -> Duration {
+        self.interval.mul_f64(0.85 + 0.15 * luck)
     }
 }
 
@@ -185,7 +186,7 @@ mod tests {
     fn only_a_cap_ends_the_heartbeats() {
         let mut schedule = Schedule::new();
         assert_eq!(schedule.handle_failure(NOW, &refusal(401, None), 1.0), ListingState::Refused);
-        assert_eq!(pause(&schedule), 60.0);
+        assert_eq!(pause(&schedule), 30.0);
         schedule.handle_failure(NOW, &refusal(400, None), 1.0);
         schedule.handle_change();
         assert_eq!(pause(&schedule), 5.0);

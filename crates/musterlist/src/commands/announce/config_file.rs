@@ -18,6 +18,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::Args;
 use super::plan::Plan;
+use super::source::Source;
 
 const MOST_SERVERS: usize = 1000;
 /// Named relative to the file, not to where the command runs.
@@ -150,7 +151,12 @@ fn plan(shared: &Keys, command_line: &[OsString], own: Keys) -> anyhow::Result<P
 /// What two servers have in common if the service would take them for one.
 fn identity(plan: &Plan) -> Option<String> {
     let (list, given) = (plan.config.list.as_ref()?, &plan.given);
-    let place = format!("{:?} {:?} {:?} {}", given.ip, list.bind, plan.source, given.port);
+    let elsewhere = match &plan.source {
+        Some(Source::File(path)) => path.to_str(),
+        Some(Source::A2s(game) | Source::Minecraft(game)) => Some(game.host.as_str()),
+        None => None,
+    };
+    let place = format!("{:?} {:?} {elsewhere:?} {}", given.ip, list.bind, given.port);
     Some(format!(
         "{} {} {}",
         list.service.url(),

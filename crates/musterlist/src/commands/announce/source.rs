@@ -21,7 +21,7 @@ const LONGEST_TEXT: usize = 100;
 /// A game's address as it was typed, to be resolved at each reading.
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
-    host: String,
+    pub(super) host: String,
     pub(super) port: u16,
 }
 

@@ -1,0 +1,91 @@
+//! A service whose every answer the test gives by hand.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::time::{Duration, Instant};
+
+use musterlist_client::Service;
+use serde_json::{Value, json};
+
+pub(crate) struct Fake {
+    listener: TcpListener,
+    pub(crate) service: Service,
+}
+
+pub(crate) struct Request<S = TcpStream> {
+    pub(crate) line: String,
+    pub(crate) body: Value,
+    stream: S,
+}
+
+impl Fake {
+    pub(crate) fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let service = Service::new(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
+        Self { listener, service }
+    }
+
+    pub(crate) fn accept(&self) -> TcpStream {
+        let (stream, _) = eventually(|| self.listener.accept().ok());
+        stream.set_nonblocking(false).unwrap();
+        stream
+    }
+
+    pub(crate) fn next(&self) -> Request {
+        Request::read(self.accept()).unwrap()
+    }
+
+    pub(crate) fn stays_quiet(&self) -> bool {
+        std::thread::sleep(Duration::from_millis(700));
+        self.listener.accept().is_err()
+    }
+}
+
+impl<S: Read + Write> Request<S> {
+    pub(crate) fn read(mut stream: S) -> Option<Self> {
+        let mut reader = BufReader::new(&mut stream);
+        let head: Vec<String> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
+        let body = reader.take(length.map_or(0, |length| length.parse().unwrap()));
+        let body = serde_json::from_reader(body).unwrap_or_default();
+        Some(Self { line: head.first()?.clone(), body, stream })
+    }
+
+    /// `status` may go on with more header lines.
+    pub(crate) fn answer(mut self, status: &str, body: impl ToString) {
+        let body = body.to_string();
+        let length = body.len();
+        let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}");
+        _ = self.stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes());
+    }
+
+    /// A page of `total` servers with these ids, and fields from a later version.
+    pub(crate) fn page(self, ids: &[&str], total: usize) {
+        let row = |id| {
+            json!({"serverId": id, "name": id, "ip": "192.0.2.1", "port": 1, "players": 0,
+                   "maxPlayers": 1, "version": null, "meta": null, "novelty": [1]})
+        };
+        let servers: Vec<Value> = ids.iter().map(row).collect();
+        let page = json!({"error": false, "servers": servers, "totalServers": total,
+                          "returned": ids.len(), "limit": 100, "offset": 0, "novelty": {}});
+        self.answer("200 OK", page);
+    }
+}
+
+#[track_caller]
+pub(crate) fn eventually<T>(mut found: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = found() {
+            return value;
+        }
+        assert!(start.elapsed() < Duration::from_secs(45), "it never happened");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

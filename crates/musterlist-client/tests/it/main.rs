@@ -1,0 +1,9 @@
+//! The library against services that misbehave. Against the real one, see the command's tests.
+
+#![cfg(feature = "list")]
+
+mod browser;
+mod fake;
+mod host;
+mod known_hosts;
+mod service;
