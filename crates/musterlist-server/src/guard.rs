@@ -26,7 +26,7 @@ impl Guard {
     /// The answer to an unknown token. A valid one never comes here, so it is never blocked.
     pub(crate) fn failed_login(&self, source: IpAddr, now: Moment) -> Refusal {
         let allowance = self.failed_logins.take(source, FAILED_LOGINS_A_MINUTE, now);
-        allowance.wait.map_or(Refusal::UnknownToken, Refusal::RateLimited)
+        allowance.wait.map_or(Refusal::UnknownToken, Refusal::TokenFlood)
     }
 
     pub(crate) fn allow_check(&self, source: IpAddr, now: Moment) -> Result<(), Refusal> {

@@ -37,6 +37,8 @@ pub(crate) enum Refusal {
     Conflict(String),
     #[error("too many requests from this address: try again in {} s", whole_seconds(*.0))]
     RateLimited(Duration),
+    #[error("too many requests with an unknown token: try again in {} s", whole_seconds(*.0))]
+    TokenFlood(Duration),
     /// The service cannot tell or cannot store, for the cause given.
     #[error("{0}")]
     Unavailable(String),
@@ -57,7 +59,7 @@ impl Refusal {
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
             Self::AppCap(_) | Self::AddressCap(_) | Self::Conflict(_) => StatusCode::CONFLICT,
-            Self::RateLimited(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::RateLimited(_) | Self::TokenFlood(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
@@ -76,7 +78,7 @@ impl Refusal {
 
     pub(crate) fn retry_after(&self) -> Option<u64> {
         match self {
-            Self::RateLimited(wait) => Some(whole_seconds(*wait)),
+            Self::RateLimited(wait) | Self::TokenFlood(wait) => Some(whole_seconds(*wait)),
             Self::Unavailable(_) => Some(1),
             _ => None,
         }
@@ -86,6 +88,7 @@ impl Refusal {
     pub(crate) fn offence(&self) -> Option<&'static str> {
         match self {
             Self::UnknownToken => Some("bad-token"),
+            Self::TokenFlood(_) => Some("bad-token-flood"),
             Self::RevokedToken => Some("revoked-token"),
             Self::Banned(_) => Some("banned"),
             Self::NotOwner => Some("not-owner"),
