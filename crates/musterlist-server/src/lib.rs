@@ -29,6 +29,7 @@ mod history;
 mod http;
 mod lane;
 mod limiter;
+mod metrics;
 mod probe;
 mod refusal;
 mod secret;

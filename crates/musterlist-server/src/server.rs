@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::clock::Clock;
 use crate::http::{self, Connections, Origin};
+use crate::metrics::Metrics;
 use crate::probe::{self, Prober};
 use crate::secret::TokenHash;
 use crate::service::Service;
@@ -107,6 +108,7 @@ impl Server {
             directory: Default::default(),
             guard: Default::default(),
             lane: Default::default(),
+            metrics: Metrics::new(connections.clone()),
             loaded: Default::default(),
             editing: Default::default(),
         });

@@ -12,6 +12,7 @@ use crate::directory::Directory;
 use crate::guard::Guard;
 use crate::http::Origin;
 use crate::lane::Lane;
+use crate::metrics::Metrics;
 use crate::probe::Prober;
 use crate::refusal::Refusal;
 use crate::secret::TokenHash;
@@ -32,6 +33,7 @@ pub(crate) struct Service {
     pub(crate) prober: Prober,
     pub(crate) guard: Guard,
     pub(crate) lane: Lane,
+    pub(crate) metrics: Metrics,
     /// Set once the directory holds the whole list.
     pub(crate) loaded: SetOnce<()>,
     /// Held through an edit of the catalog, so that none is lost.

@@ -27,6 +27,13 @@ pub(crate) struct Connections {
 struct Counts {
     all: usize,
     by_sender: Tally,
+    refused: u64,
+}
+
+pub(crate) struct Usage {
+    pub(crate) open: usize,
+    pub(crate) limit: usize,
+    pub(crate) refused: u64,
 }
 
 /// An open connection, which counts until it is dropped.
@@ -66,11 +73,17 @@ impl Connections {
         let mut counts = self.counts.lock();
         let has_too_many = counts.by_sender.reached(peer, self.limit_per_address).is_some();
         if counts.all >= self.limit || has_too_many && !is_proxy {
+            counts.refused += 1;
             return None;
         }
         counts.all += 1;
         counts.by_sender.add(peer);
         Some(Arc::new(Connection { peer, is_proxy, pool: self.clone() }))
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        let counts = self.counts.lock();
+        Usage { open: counts.all, limit: self.limit, refused: counts.refused }
     }
 
     /// Stops accepting, and waits up to `patience` for requests that have begun.

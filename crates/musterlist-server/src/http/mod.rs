@@ -13,6 +13,7 @@ mod request;
 mod status;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Router;
 use axum::http::header::{self, HeaderValue};
@@ -33,6 +34,7 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::metrics::Route;
 use crate::refusal::Refusal;
 use crate::service::Service;
 use crate::tls::Https;
@@ -87,6 +89,7 @@ impl listener::Answer for Site {
         connection: Arc<Connection>,
     ) -> Response {
         let Self { service, router } = self;
+        let (route, start) = (Route::of(request.uri().path()), Instant::now());
         let for_any_origin = is_for_any_origin(request.uri().path());
         let mut response = if for_any_origin && request.method() == Method::OPTIONS {
             preflight()
@@ -111,6 +114,7 @@ impl listener::Answer for Site {
             let exposed = const { HeaderValue::from_static(EXPOSED) };
             headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
         }
+        service.metrics.count_request(route, response.status().as_u16(), start.elapsed());
         response
     }
 }

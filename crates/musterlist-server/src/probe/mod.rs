@@ -131,7 +131,10 @@ impl Job {
         match self {
             Self::Entry(app, ticket) if app.state.fleet.read().holder(&ticket).is_some() => {
                 match round::run(ticket.mode, ticket.target).await {
-                    Ok(outcome) => service.store.finish_round(&app, &ticket, outcome).await,
+                    Ok(outcome) => {
+                        service.metrics.count_round(outcome.is_ok());
+                        service.store.finish_round(&app, &ticket, outcome).await;
+                    }
                     Err(_) => postpone(&app, &ticket, service.clock.now()),
                 }
             }

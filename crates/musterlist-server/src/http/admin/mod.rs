@@ -3,6 +3,7 @@
 mod apps;
 mod bans;
 mod locations;
+mod metrics;
 mod tokens;
 mod transfer;
 
@@ -40,6 +41,7 @@ pub(super) fn routes(service: &Arc<Service>) -> Routes {
         .routes(routes!(locations::put_location, locations::remove_location))
         .routes(routes!(transfer::export))
         .routes(routes!(transfer::import))
+        .routes(routes!(metrics::metrics))
         .route_layer(from_fn_with_state(service.clone(), authenticate))
 }
 
