@@ -4,17 +4,34 @@
 
 mod acme;
 mod authority;
+mod fail2ban;
+mod format_1;
+mod hardship;
 mod https;
+mod metrics;
+mod proxy;
+mod unit;
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::service::output;
+use crate::service::{Served, output};
 
 /// A heartbeat from the sender's own address.
 fn beat(port: u16) -> Value {
     json!({"name": "a", "port": port, "players": 0, "maxPlayers": 8})
+}
+
+fn admin_token(served: &Served) -> String {
+    let file = musterlist_server::admin_token_file(served.data.path());
+    std::fs::read_to_string(file).unwrap().trim().to_owned()
+}
+
+/// A file that we ship for operators.
+fn deploy(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy").join(name)
 }
 
 fn sh(script: &str) -> String {
@@ -28,7 +45,7 @@ fn curl() -> Command {
 }
 
 /// Inside `isolated`, makes `list.example.test` a name of loopback.
-fn name_loopback(folder: &std::path::Path) {
+fn name_loopback(folder: &Path) {
     std::fs::write(folder.join("hosts"), "127.0.0.1 localhost list.example.test\n").unwrap();
     output(Command::new("mount").arg("--bind").arg(folder.join("hosts")).arg("/etc/hosts"));
 }

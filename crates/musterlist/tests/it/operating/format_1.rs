@@ -1,0 +1,116 @@
+//! A data folder and an export in storage format 1. Every later version must open them, so the
+//! files in `format-1/` are never made again: a new format gets a folder beside them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::beat;
+use crate::lan::namespace::isolated;
+use crate::service::{Served, output};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/operating/format-1").join(name)
+}
+
+fn read_json(name: &str) -> Value {
+    serde_json::from_slice(&fs::read(fixture(name)).unwrap()).unwrap()
+}
+
+/// A copy of the folder, but for its saved list.
+fn catalog_folder() -> Arc<TempDir> {
+    let data = tempfile::tempdir().unwrap();
+    for name in ["admin-token", "catalog.sqlite"] {
+        fs::copy(fixture("data").join(name), data.path().join(name)).unwrap();
+    }
+    data.into()
+}
+
+fn send(served: &Served, token: &str, body: &Value) -> Result<Value, musterlist_client::Error> {
+    served.heartbeat(&json!({"token": read_json("tokens.json")[token]}), body)
+}
+
+fn expect_the_catalog(served: &Served) {
+    assert_eq!(served.json("export"), read_json("export.json"));
+    let at = |ip: &str| json!({"name": "a", "ip": ip, "port": 1, "players": 0, "maxPlayers": 0});
+    send(served, "located", &at("198.51.100.1")).unwrap();
+    let found = served.servers(&json!({"publicId": "dscp_plain"}), "meta.location=ams");
+    assert_eq!(found.len(), 1);
+    for (token, ip, cause) in [
+        ("plain", "192.0.2.1", "banned: spam"),
+        ("revoked", "198.51.100.1", "revoked"),
+        ("off", "198.51.100.1", "disabled"),
+    ] {
+        let refusal = send(served, token, &at(ip)).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn the_catalog_opens() {
+    expect_the_catalog(&Served::start_in(catalog_folder(), &[]));
+}
+
+#[test]
+fn the_export_imports() {
+    let served = Served::start(&[]);
+    output(served.command(["import"]).arg(fixture("export.json")));
+    expect_the_catalog(&served);
+}
+
+/// The saved list with its dates moved to a few minutes ago, since an old one is dropped, and the
+/// new date of its history.
+fn recent_list() -> (String, u64) {
+    const SAVED_AT: u64 = 1_798_893_229;
+    const SAMPLED_AT: u64 = 1_798_893_180;
+    let seal = |lines: &str| format!("{lines}{{\"checksum\":{}}}\n", xxh3_64(lines.as_bytes()));
+    let text = fs::read_to_string(fixture("data/live-list.jsonl")).unwrap();
+    let lines = &text[..text.find("{\"checksum\"").unwrap()];
+    assert_eq!(seal(lines), text);
+    let then = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() / 60 * 60 - 120;
+    let moved = [SAVED_AT, SAMPLED_AT]
+        .iter()
+        .fold(lines.to_owned(), |lines, date| lines.replace(&date.to_string(), &then.to_string()));
+    (seal(&moved), then)
+}
+
+#[test]
+#[ignore = "needs namespaces, since restored servers are probed; scripts/test runs it"]
+fn the_saved_list_comes_back_with_verdicts_owners_and_history() {
+    isolated(|_| {
+        let (data, (list, then)) = (catalog_folder(), recent_list());
+        fs::write(data.path().join("live-list.jsonl"), list).unwrap();
+        let served = Served::start_in(data, &[]);
+        let rows = |app: &str| served.servers(&json!({"publicId": app}), "sort=name");
+        assert_eq!(
+            Value::from(rows("dscp_plain")),
+            json!([
+                {"serverId": "203.0.113.7:7777", "name": "Café 🎲", "ip": "203.0.113.7",
+                 "port": 7777, "players": 3, "maxPlayers": 8, "version": "1.4.2",
+                 "meta": {"wave": 1.5, "seed": 9007199254740993_u64, "mods": ["a"], "location": "ams"},
+                 "identityKey": "ab".repeat(32), "instance": 7},
+                {"serverId": "six", "name": "six", "ip": "2001:db8::6", "port": 7777, "players": 3,
+                 "maxPlayers": 8, "version": null, "meta": null},
+            ])
+        );
+        assert_eq!(["dscp_tcp", "dscp_open", "dscp_enet"].map(|app| rows(app).len()), [1, 1, 0]);
+
+        let admin = |path: &str| {
+            let token = Some("fixture-admin-token-that-guards-nothing");
+            served.request("GET", &format!("/admin/v1/apps/{path}"), token, None).unwrap()
+        };
+        let live = admin("open/servers").to_string();
+        assert!(live.contains("10.0.0.7:7779: refused") && live.contains(r#""queryPort":7778"#));
+        assert_eq!(admin("enet/servers")["servers"][0]["verified"], "unverified");
+        assert_eq!(admin("plain/history")[0], json!({"at": then, "servers": 2, "players": 6}));
+
+        let mut theft = beat(1);
+        theft["serverId"] = "mine".into();
+        assert!(send(&served, "open", &theft).unwrap_err().to_string().contains("another address"));
+    });
+}
