@@ -47,7 +47,11 @@ impl Service {
         body: &[u8],
     ) -> Result<HeartbeatAnswer, Refusal> {
         let (app, life) = (&writer.grant.app, self.settings.server_ttl);
-        let listing = writer.admit(body)?;
+        let (listing, former) = writer.admit(body)?;
+        if let Some(former) = former {
+            // Or a host at its cap would be refused for its own old row, and stop for good.
+            Box::pin(self.delist(writer, &former.to_string())).await?;
+        }
         let check = self.store.put(app, &listing, life).await?;
         Ok(listing.answer(&app.rules, check, life))
     }
@@ -60,7 +64,7 @@ impl Service {
     ) -> Result<HeartbeatAnswer, Refusal> {
         self.guard.allow_check(writer.source, self.clock.now())?;
         let app = &writer.grant.app;
-        let listing = writer.admit(body)?;
+        let (listing, _) = writer.admit(body)?;
         app.state.fleet.read().room_for(&listing)?;
         let mode = app.rules.app.verification;
         let mut check = Check::new(mode, listing.row.ip);
@@ -76,13 +80,19 @@ impl Service {
 }
 
 impl Writer {
-    fn admit(&self, body: &[u8]) -> Result<Listing, Refusal> {
+    /// The listing and, if its id shows that the host moved within its own /64, where it was.
+    fn admit(&self, body: &[u8]) -> Result<(Listing, Option<SocketAddr>), Refusal> {
         let (rules, source) = (&self.grant.app.rules, self.source);
         let mut heartbeat = Heartbeat::parse(body)?;
-        if rules.app.open {
-            // Only the sender's own `ip:port` may be its id, and that is the default.
-            heartbeat.server_id.take_if(|id| id.parse::<SocketAddr>().is_ok());
-        }
+        let id = heartbeat.server_id.as_deref().filter(|_| rules.app.open);
+        let claimed = id.and_then(|id| id.parse::<SocketAddr>().ok());
+        // Only the sender's own `ip:port` may be its id, and that is the default.
+        heartbeat.server_id.take_if(|_| claimed.is_some());
+        let former = claimed.filter(|old| {
+            old.port() == heartbeat.port
+                && old.ip() != source
+                && address::sender(source).contains(&old.ip())
+        });
         if let Some(location) = &self.grant.location {
             let meta = heartbeat.meta.take().unwrap_or_default();
             heartbeat.meta = Some(meta.with(Meta::LOCATION, location.as_str()));
@@ -90,7 +100,7 @@ impl Writer {
         let query_port = heartbeat.query_port.and_then(NonZeroU16::new);
         let row = heartbeat.into_row(source);
         rules.permit(&row.server_id, row.ip, source)?;
-        Ok(Listing { row, source, query_port, digest: self.digest(body) })
+        Ok((Listing { row, source, query_port, digest: self.digest(body) }, former))
     }
 
     fn digest(&self, body: &[u8]) -> u64 {

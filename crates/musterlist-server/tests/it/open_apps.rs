@@ -46,6 +46,21 @@ fn an_address_id_cannot_be_squatted_and_a_moved_host_carries_on() {
 }
 
 #[test]
+fn a_host_at_its_cap_carries_on_from_a_new_privacy_address() {
+    let service = Harness::new();
+    let app = service.app(json!({"open": true, "verification": "udp-echo", "maxPerAddress": 1}));
+    let mut id = Value::Null;
+    for source in ["2001:db8::1", "2001:db8::2", "2001:db8::3"] {
+        id = service.heartbeat(&app, json!({"serverId": id})).from(source).send().ok()["serverId"]
+            .take();
+        assert_eq!(
+            (&id, live_count(&service, &app)),
+            (&json!(format!("[{source}]:7777")), json!(1))
+        );
+    }
+}
+
+#[test]
 fn a_host_over_the_cap_is_told_and_the_operator_can_raise_it() {
     let service = Harness::new();
     let app = open_app(&service);
