@@ -91,7 +91,8 @@ impl App {
         }
         if self.open && matches!(self.verification, VerificationMode::None | VerificationMode::Tcp)
         {
-            let rule = "must be udp-echo, enet or a2s in an open app, where anyone can heartbeat";
+            let rule = "must be udp-echo, enet or a2s in an open app, where anyone can heartbeat \
+                        (for a local test, --allow-private is enough)";
             return Err(Invalid::new("verification", rule));
         }
         check_cap("maxServers", self.max_servers)?;
@@ -262,9 +263,14 @@ impl FromStr for BanTarget {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        match parse_network(text) {
+        let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
+        // A mistyped address would otherwise ban a server id that nobody has.
+        let is_dotted_quad = text.split('.').map(text::integer).filter(Option::is_some).count()
+            == 4
+            && text.matches('.').count() == 3;
+        match parse_network(bare) {
             Some(network) => Ok(Self::Network(network)),
-            None if is_server_id(text) => Ok(Self::ServerId(text.to_owned())),
+            None if is_server_id(text) && !is_dotted_quad => Ok(Self::ServerId(text.to_owned())),
             None => {
                 Err(Invalid::new("target", "must be an address, a CIDR network or a server id"))
             }

@@ -20,7 +20,7 @@ pub(crate) enum Refusal {
     DisabledApp,
     #[error("this server is banned: {}", .0.as_deref().unwrap_or("no reason was given"))]
     Banned(Option<String>),
-    #[error("this serverId belongs to another address: choose another, or leave it out")]
+    #[error("this serverId belongs to another address, which alone can change or remove it")]
     NotOwner,
     #[error("{0}")]
     NotFound(String),
@@ -29,8 +29,8 @@ pub(crate) enum Refusal {
     #[error("this app already has its limit of {0} servers: its operator can raise that")]
     AppCap(u32),
     #[error(
-        "this address already hosts its limit of {0} servers: stop one, or ask the service's \
-         operator to raise the limit for your network"
+        "this address, or the network around it, already hosts its limit of {0} servers: stop one, \
+         or ask the service's operator to raise the limit for your network"
     )]
     AddressCap(u32),
     #[error("{0}")]

@@ -8,6 +8,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{admin, serve};
 
@@ -56,13 +57,26 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run(Cli::parse().command).unwrap_or_else(|error| {
+    let cli = Cli::try_parse().unwrap_or_else(|error| blame_environment(error).exit());
+    run(cli.command).unwrap_or_else(|error| {
         if terminal::reader_left(&error) {
             return ExitCode::SUCCESS;
         }
         eprintln!("error: {}", terminal::lines(&format!("{error:#}")));
         ExitCode::FAILURE
     })
+}
+
+/// Clap names the flag even when the bad value came from the flag's variable.
+fn blame_environment(mut error: clap::Error) -> clap::Error {
+    let text = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let (usage, value) = (text(ContextKind::InvalidArg), text(ContextKind::InvalidValue));
+    let flag = usage.split(' ').next().unwrap_or_default().trim_start_matches('-');
+    let variable = format!("MUSTERLIST_{}", flag.to_uppercase().replace('-', "_"));
+    if std::env::var(&variable).is_ok_and(|set| set.split(',').any(|part| part == value)) {
+        error.insert(ContextKind::InvalidArg, ContextValue::String(variable));
+    }
+    error
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {

@@ -46,6 +46,10 @@ impl Query {
                 None if seen.insert(name.clone()) => query.read(&name, &value, rules),
                 None => continue,
             };
+            // An unusable latency entry is as if it had not been sent, so a later one can count.
+            if understood.is_none() && name.starts_with("latency.") {
+                seen.remove(&name);
+            }
             if query.meta.len() > MAX_CONDITIONS {
                 let rule = format_args!("must have at most {MAX_CONDITIONS} meta conditions");
                 return Err(Invalid::new("the query", rule));

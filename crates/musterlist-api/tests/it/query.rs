@@ -132,6 +132,12 @@ fn the_first_32_locations_in_byte_order_count() {
 }
 
 #[test]
+fn an_unusable_latency_entry_does_not_shadow_a_later_one() {
+    let parsed = parse("latency.a-a=x&latency.a-a=5&latency.a-a=6").unwrap();
+    assert_eq!(parsed.query, Query::new().latency("a-a", 5));
+}
+
+#[test]
 fn only_three_limits_refuse_a_query() {
     let refusal = |text: String| parse(&text).err().map(|invalid| invalid.to_string());
     assert_eq!(refusal("x".repeat(8192)), None);

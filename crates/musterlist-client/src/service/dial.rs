@@ -128,6 +128,13 @@ pub(crate) fn explain(url: &str, error: &io::Error) -> Error {
                  (--ca-cert FILE)"
                     .to_owned()
             }
+            rustls::Error::InvalidCertificate(CertificateError::Other(other))
+                if other.to_string() == "CaUsedAsEndEntity" =>
+            {
+                "its certificate is that of an authority, not a server; make a self-signed one \
+                 with 'openssl req -x509 -addext basicConstraints=CA:FALSE ...'"
+                    .to_owned()
+            }
             rustls::Error::InvalidMessage(_) => "it does not speak TLS on that port".to_owned(),
             other => format!("{other}; check the service's certificate and this machine's clock"),
         };

@@ -46,22 +46,23 @@ impl Catalog {
             return Err(Invalid::new("the export", rule).into());
         }
         for location in export.locations {
-            location.check()?;
+            location.check().map_err(within("location", &location.id))?;
             self.locations.insert(location.id.clone(), location);
         }
         for ExportedApp { app, tokens, bans } in export.apps {
-            app.check()?;
+            app.check().map_err(within("app", &app.public_id))?;
             let record = self.put_app(app)?;
             for mut new in tokens {
                 if !new.token.location.as_deref().is_none_or(Location::is_id) {
-                    return Err(Invalid::new("a token's location", "is not a location id").into());
+                    let invalid = Invalid::new("location", "is not a location id");
+                    return Err(within("token", &new.token.token_id)(invalid).into());
                 }
                 let id = new.token.token_id.clone();
                 new.token.revoked |= record.tokens.get(&id).is_some_and(|old| old.token.revoked);
                 record.tokens.insert(id, new);
             }
             for ban in bans {
-                ban.check()?;
+                ban.check().map_err(within("the ban on", &ban.target.to_string()))?;
                 record.bans.insert(ban.target.clone(), ban);
             }
         }
@@ -75,4 +76,9 @@ impl Catalog {
             None => Ok(()),
         }
     }
+}
+
+/// Adds to a broken rule which record broke it.
+fn within(kind: &str, id: &str) -> impl FnOnce(Invalid) -> Invalid {
+    move |Invalid { field, rule }| Invalid::new(field, format_args!("{rule} (in {kind} {id:?})"))
 }

@@ -74,7 +74,11 @@ impl Catalog {
     /// Adds an app or replaces its settings, keeping its tokens and bans.
     pub(crate) fn put_app(&mut self, app: App) -> Result<&mut AppRecord, Refusal> {
         if self.named(&app.name).is_some_and(|other| other.app.public_id != app.public_id) {
-            return Err(Refusal::Conflict(format!("another app has the name {:?}", app.name)));
+            let cure = "rename or delete that one, or choose another name";
+            return Err(Refusal::Conflict(format!(
+                "another app has the name {:?}: {cure}",
+                app.name
+            )));
         }
         let record = self.apps.entry(app.public_id.clone());
         let record = record.or_insert_with(|| AppRecord::new(app.clone()));

@@ -47,7 +47,8 @@ impl Rules {
             Reach::Private if !self.app.allow_private && ip == source => {
                 "is the private address that this request came from. For a local test, allow \
                  private addresses in the app (app set --allow-private). If a proxy stands in \
-                 front of the service, it is not trusted (serve --trusted-proxy)"
+                 front of the service, it is not trusted (serve --trusted-proxy) or sends no \
+                 X-Forwarded-For"
             }
             Reach::Private if !self.app.allow_private => {
                 "is private, so players cannot reach it: send the public address, or allow \

@@ -202,6 +202,6 @@ fn the_admin_api_names_a_mistyped_field() {
     create(r#"{"name":"a","maxServers":"many"}"#).refused(400, "maxServers");
     create(r#"{"name":"a\u001b"}"#).refused(400, "name must");
     create("").refused(400, "name is required");
-    create("[]").refused(400, "JSON object");
+    create("[]").refused(400, "starting with {");
     assert_eq!(service.server.app_count(), 0);
 }

@@ -29,6 +29,16 @@ fn an_app_goes_from_creation_to_deletion() {
 }
 
 #[test]
+fn changing_a_location_keeps_what_was_not_mentioned() {
+    let served = Served::start(&[]);
+    let mut location = served.json("location add ams --name Amsterdam --ping-url ws://a.example/");
+    location["enabled"] = json!(false);
+    assert_eq!(served.json("location add ams --disabled"), location);
+    let cleared = json!({"id": "ams", "name": "Amsterdam", "pingUrl": null, "enabled": true});
+    assert_eq!(served.json("location add ams --ping-url none"), cleared);
+}
+
+#[test]
 fn mistakes_are_named_and_change_nothing() {
     let served = Served::start(&[]);
     served.json("app create game --public-id dscp_shipped");
@@ -49,6 +59,7 @@ fn mistakes_are_named_and_change_nothing() {
         ("location add ams --ping-url https://example.com", "pingUrl"),
         ("location remove ams", "no location"),
         ("ban add game 10.0.0.0/33", "CIDR"),
+        ("ban add game 203.0.113.07", "must be an address"),
         ("ban remove game 10.0.0.0/8", "no ban on 10.0.0.0/8"),
     ] {
         let message = failure(&mut served.command(words.split(' ')));

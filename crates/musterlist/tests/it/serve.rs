@@ -90,6 +90,8 @@ fn unsafe_or_mistyped_settings_are_named() {
     assert!(refusal(&["--admin-listen", "192.0.2.1:80"]).contains("--plain-http"));
     assert!(refusal(&["--rate-limt", "5"]).contains("--rate-limt"));
     assert!(refusal(&["--server-ttl", "soon"]).contains("'soon' for '--server-ttl"));
+    let variable = failure(serve(folder.path()).env("MUSTERLIST_RATE_LIMIT", "x"));
+    assert!(variable.contains("'x' for 'MUSTERLIST_RATE_LIMIT'"), "{variable}");
     assert!(refusal(&["--trusted-proxy", "10.0.0.0/40"]).contains("10.0.0.0/40"));
     assert!(failure(serve(folder.path()).env("MUSTERLIST_ADMIN_TOKEN", "short")).contains("32"));
     assert_eq!(contents(folder.path()).len(), 0);

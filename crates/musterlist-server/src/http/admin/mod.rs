@@ -69,7 +69,7 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Input<T> {
         let body = request::read(request.into_body(), MAX_BODY_BYTES).await?;
         let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
         if !json.is_empty() && !json.starts_with(b"{") {
-            return Err(Invalid::new("the body", "must be a JSON object, in UTF-8").into());
+            return Err(Invalid::new("the body", "must be JSON in UTF-8, starting with {").into());
         }
         let json = if json.is_empty() { b"{}" } else { json };
         let wrong = |error: &dyn std::fmt::Display| {

@@ -1,13 +1,17 @@
 //! `app`: one for each game.
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{
+    BoolishValueParser, NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser,
+};
 use musterlist_api::VerificationMode;
 use musterlist_api::admin::{AppChange, AppStatus, CreatedApp};
 
 use super::{Args, Flags, app_path, next_step, table_or};
+use crate::terminal;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Action {
@@ -40,12 +44,19 @@ pub(crate) enum Action {
     /// Undo disable
     Enable(Named),
     /// Delete an app with its tokens, bans and servers, for good
-    Delete(Named),
+    Delete {
+        #[command(flatten)]
+        app: Named,
+        /// Do not ask; a script is never asked
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Named {
     /// The app's name or public id
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     app: String,
 }
 
@@ -120,13 +131,24 @@ pub(crate) fn run(Args { action, flags }: Args<Action>) -> anyhow::Result<ExitCo
         Action::Set { app, name, rules } => change(app, rules.into_change(name)),
         Action::Disable(app) => change(app, disabled(true)),
         Action::Enable(app) => change(app, disabled(false)),
-        Action::Delete(Named { app }) => {
+        Action::Delete { app: Named { app }, yes } => {
+            if !yes && io::stdin().is_terminal() && io::stderr().is_terminal() {
+                confirm_deletion(&admin.ask("GET", &app_path(&app))?)?;
+            }
             let deleted: AppStatus = admin.ask("DELETE", &app_path(&app))?;
             flags.show(&deleted, |gone| {
                 format!("Deleted {} ({}).", gone.app.name, gone.app.public_id)
             })
         }
     }
+}
+
+fn confirm_deletion(AppStatus { app, listed_servers, .. }: &AppStatus) -> anyhow::Result<()> {
+    let name = terminal::text(&app.name);
+    eprint!("Delete {name} with its tokens, bans and {listed_servers} listed servers? [y/N] ");
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was deleted");
+    Ok(())
 }
 
 fn welcome(created: &CreatedApp, flags: &Flags) -> String {

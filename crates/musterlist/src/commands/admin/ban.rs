@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use musterlist_api::admin::{Ban, BanTarget};
+use clap::builder::NonEmptyStringValueParser;
+use musterlist_api::admin::{AppStatus, Ban, BanTarget};
 
 use super::{Args, app_path, encoded, or_dash, table_or};
 
@@ -11,6 +12,7 @@ pub(crate) enum Action {
     /// Remove the matching servers now, and refuse their heartbeats
     Add {
         /// The app's name or public id
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
         app: String,
         /// An address, a CIDR network or a server id
         target: BanTarget,
@@ -21,11 +23,13 @@ pub(crate) enum Action {
     /// List an app's bans
     List {
         /// The app's name or public id
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
         app: String,
     },
     /// Lift a ban
     Remove {
         /// The app's name or public id
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
         app: String,
         /// The address, network or server id that was banned
         target: BanTarget,
@@ -37,8 +41,17 @@ pub(crate) fn run(Args { action, flags }: Args<Action>) -> anyhow::Result<ExitCo
     let path = |app: &str| app_path(app) + "/bans";
     match action {
         Action::Add { app, target, reason } => {
+            let live = || {
+                let status: AppStatus = admin.ask("GET", &app_path(&app))?;
+                anyhow::Ok(status.listed_servers + status.hidden_servers)
+            };
+            let before = live()?;
             let ban: Ban = admin.send("POST", &path(&app), &Ban { target, reason })?;
-            flags.show(&ban, |ban| format!("Banned the {} {}.", kind(ban), ban.target))
+            let after = live()?;
+            flags.show(&ban, |ban| {
+                let (kind, target) = (kind(ban), &ban.target);
+                format!("Banned the {kind} {target}. Live servers: {before} before, {after} now.")
+            })
         }
         Action::List { app } => flags.show(&admin.ask("GET", &path(&app))?, |bans: &Vec<Ban>| {
             let row =

@@ -9,17 +9,17 @@ use super::{Args, encoded, or_dash, table_or};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Action {
-    /// Add a location, or replace the one with this id
+    /// Add a location, or change the one with this id
     Add {
         /// What servers put in meta.location, such as eu-west-ams
         id: String,
         /// What players see [default: the id]
         #[arg(long, value_name = "TEXT")]
         name: Option<String>,
-        /// A latency beacon in that zone, such as wss://ams.example.com/ws/
+        /// A latency beacon in that zone, such as wss://ams.example.com/ws/; none removes it
         #[arg(long, value_name = "URL")]
         ping_url: Option<String>,
-        /// Tell clients that it is out of service
+        /// Tell clients that it is out of service; adding it again without this undoes that
         #[arg(long)]
         disabled: bool,
     },
@@ -37,7 +37,12 @@ pub(crate) fn run(Args { action, flags }: Args<Action>) -> anyhow::Result<ExitCo
     let path = |id: &str| format!("/locations/{}", encoded(id));
     match action {
         Action::Add { id, name, ping_url, disabled } => {
-            let location = NewLocation { name, ping_url, enabled: Some(!disabled) };
+            let known = admin.ask::<Vec<Location>>("GET", "/locations")?;
+            let old = known.into_iter().find(|location| location.id == id);
+            let (old_name, old_url) = old.map(|old| (old.name, old.ping_url)).unzip();
+            let ping_url = ping_url.or(old_url.flatten()).filter(|url| url != "none");
+            let location =
+                NewLocation { name: name.or(old_name), ping_url, enabled: Some(!disabled) };
             flags.show(&admin.send("PUT", &path(&id), &location)?, |added: &Location| {
                 table(std::slice::from_ref(added))
             })

@@ -65,7 +65,7 @@ impl Flags {
         let token = fs::read_to_string(&path).map_err(|error| {
             anyhow!(
                 "cannot read the admin token in {}: {error}. Start 'musterlist serve' first, give \
-                 its folder with --data, or set {TOKEN_VARIABLE}",
+                 its folder with --data, or set {TOKEN_VARIABLE} (a --demo prints its own)",
                 path.display()
             )
         })?;
@@ -121,7 +121,7 @@ impl Admin {
         match self.service.request(method, &format!("/admin/v1{path}"), Some(&self.token), body) {
             Err(Error::Refused { status: 401, .. }) => Err(anyhow!(
                 "{url} refused the admin token: set {TOKEN_VARIABLE} to its token, or give its \
-                 folder with --data"
+                 folder with --data. (A --demo has a token of its own, which it prints.)"
             )),
             Err(Error::Refused { status: 404, body, .. })
                 if body.message.starts_with("no such route") =>

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use clap::builder::NonEmptyStringValueParser;
 use musterlist_api::admin::{IssuedToken, NewToken, Token};
 
 use super::{Args, app_path, encoded, or_dash, table_or};
@@ -11,6 +12,7 @@ pub(crate) enum Action {
     /// Issue another token, which is shown only once
     Create {
         /// The app's name or public id
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
         app: String,
         /// Make this the meta.location of every server that uses the token
         #[arg(long, value_name = "ID")]
@@ -19,11 +21,13 @@ pub(crate) enum Action {
     /// List an app's tokens, without their secrets
     List {
         /// The app's name or public id
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
         app: String,
     },
     /// Refuse a token from the next request on
     Revoke {
         /// The app's name or public id
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
         app: String,
         /// The id that 'token list' shows
         token_id: String,
