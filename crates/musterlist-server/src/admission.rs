@@ -24,8 +24,18 @@ impl Service {
     /// Runs before the body is read, so that a stranger costs little.
     pub(crate) async fn authorize(&self, token: &[u8], source: IpAddr) -> Result<Writer, Refusal> {
         self.until_loaded().await?;
-        let Some(grant) = self.directory.load().grants.get(&TokenHash::of(token)).cloned() else {
-            return Err(self.guard.failed_login(source, self.clock.now()));
+        let hash = TokenHash::of(token);
+        let find = || self.directory.load().grants.get(&hash).cloned();
+        let grant = match find() {
+            Some(grant) => grant,
+            None => match self.guard.failed_login(source, self.clock.now()) {
+                // Another node may have issued it a moment ago, or during an outage of ours.
+                Refusal::UnknownToken => {
+                    self.store.catch_up().await?;
+                    find().ok_or(Refusal::UnknownToken)?
+                }
+                refusal => return Err(refusal),
+            },
         };
         let rules = &grant.app.rules;
         if grant.revoked {

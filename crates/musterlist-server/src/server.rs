@@ -51,6 +51,21 @@ pub enum StartError {
          have at least {SHORTEST_ADMIN_TOKEN} characters, all visible ASCII"
     )]
     WeakAdminToken,
+    /// Nodes would each make an admin token of their own.
+    #[error(
+        "with --valkey, set MUSTERLIST_ADMIN_TOKEN to the same secret on every node, such as the \
+         output of 'openssl rand -hex 24'"
+    )]
+    NoSharedAdminToken,
+    /// Valkey's URL, which is not repeated since it may hold a password, cannot be read.
+    #[error(
+        "--valkey takes redis://[USER][:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS; \
+         percent-encode any @, /, ?, # or % in the password"
+    )]
+    ValkeyUrl,
+    /// The Valkey at this address refused us, or would lose our data.
+    #[error("cannot use the Valkey at {0}: {1}")]
+    Valkey(String, String),
     /// Another process has the data folder.
     #[error("{} is in use by another musterlist: stop that one, or choose another --data", .0.display())]
     DataInUse(PathBuf),
@@ -79,7 +94,7 @@ impl Server {
     pub async fn start(settings: Settings, clock: Clock) -> Result<Self, StartError> {
         settings.check()?;
         settings.admin_token.as_deref().map_or(Ok(()), check_admin_token)?;
-        let (store, catalog) = Store::open(&settings, clock.clone())?;
+        let (store, catalog) = Store::open(&settings, clock.clone()).await?;
         let admin_token = match &settings.admin_token {
             Some(token) => token.clone(),
             None => store::stored_admin_token(&settings.data)?,

@@ -47,6 +47,7 @@ impl Service {
 
     pub(crate) async fn until_loaded(&self) -> Result<(), Refusal> {
         if !self.loaded.initialized() {
+            self.store.if_reachable()?;
             // Boxed, to keep the future of every other request small.
             _ = Box::pin(tokio::time::timeout(HOLD_WHILE_LOADING, self.loaded.wait())).await;
         }
@@ -61,7 +62,7 @@ impl Service {
     }
 
     /// Changes the catalog. When this succeeds the change is durable and in force; when it fails,
-    /// nothing has changed.
+    /// nothing has changed, unless the refusal says that the outcome is unknown.
     pub(crate) async fn edit<T: Send + 'static>(
         self: &Arc<Self>,
         change: impl Fn(&mut Catalog) -> Result<T, Refusal> + Send + 'static,
@@ -71,12 +72,7 @@ impl Service {
         // A task of its own: a caller who hangs up must not stop it between store and memory.
         let edit = tokio::spawn(async move {
             let _editing = service.editing.lock().await;
-            let before = service.directory.load_full();
-            let mut catalog = before.catalog.clone();
-            let result = change(&mut catalog)?;
-            service.store.save_catalog(&before.catalog, &catalog).await?;
-            service.adopt(catalog);
-            Ok(result)
+            service.store.edit(&service, change).await
         });
         edit.await.map_err(|error| Refusal::Unavailable(format!("the change failed: {error}")))?
     }

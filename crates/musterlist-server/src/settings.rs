@@ -18,6 +18,10 @@ pub struct Settings {
     pub admin_listen: Option<SocketAddr>,
     /// The folder for everything that is stored.
     pub data: PathBuf,
+    /// The URL of the Valkey that several nodes share, in place of `data`. Needs `admin_token`.
+    pub valkey: Option<String>,
+    /// A PEM file of the private certificate authority that signed Valkey's certificate.
+    pub valkey_ca_cert: Option<PathBuf>,
     /// The admin token. Without one, the data folder's is used, which the first start makes.
     pub admin_token: Option<String>,
     /// The URL that hosts and players use, where the service cannot tell.
@@ -49,6 +53,8 @@ impl Settings {
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             admin_listen: None,
             data,
+            valkey: None,
+            valkey_ca_cert: None,
             admin_token: None,
             public_url: None,
             tls: None,
@@ -70,6 +76,9 @@ impl Settings {
             if !is_safe && !address.ip().to_canonical().is_loopback() {
                 return Err(StartError::PlainHttp(address));
             }
+        }
+        if self.valkey.is_some() && self.admin_token.is_none() {
+            return Err(StartError::NoSharedAdminToken);
         }
         if self.server_ttl < Duration::from_secs(70) {
             tracing::warn!(

@@ -63,6 +63,12 @@ impl Check {
         }
     }
 
+    /// The same for a server that was restored. Rounds are spread over the whole interval, or every
+    /// server would be probed at one instant.
+    pub(crate) fn first_round(self, jitter: f64) -> Option<Duration> {
+        self.next_round(0.5).map(|wait| wait.mul_f64(jitter))
+    }
+
     /// Whether a heartbeat earns another round.
     pub(crate) fn retries_on_heartbeat(self) -> bool {
         matches!(self, Self::Failed { failure, .. } if failure != Failure::Documentation)

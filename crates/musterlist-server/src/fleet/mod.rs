@@ -19,14 +19,15 @@ use musterlist_api::admin::LiveServer;
 use musterlist_api::{HeartbeatAnswer, Row};
 use musterlist_index::{Index, Slot};
 use rounds::Phase;
-pub(crate) use rounds::Ticket;
+pub(crate) use rounds::{Ticket, UNVERIFIED_PAUSE};
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::Rules;
 use crate::clock::Moment;
 use crate::probe::Target;
 
 /// A heartbeat that passed admission.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Listing {
     pub(crate) row: Row,
     pub(crate) source: IpAddr,
@@ -102,12 +103,23 @@ impl Fleet {
         }
     }
 
+    pub(crate) fn rules(&self) -> &Arc<Rules> {
+        &self.rules
+    }
+
     pub(crate) fn index(&self) -> &Index {
         &self.index
     }
 
     pub(crate) fn entry(&self, slot: Slot) -> Option<&Entry> {
         self.entries.get(slot.0 as usize)?.as_ref()
+    }
+
+    /// What was put in `slot`, and where its check stands.
+    pub(crate) fn listing(&self, slot: Slot) -> Option<(Listing, Check)> {
+        let Entry { source, target, digest, check, .. } = *self.entry(slot)?;
+        let row = serde_json::from_slice(self.index.json(slot)).ok()?;
+        Some((Listing { row, source, query_port: target.query_port, digest }, check))
     }
 
     pub(crate) fn deadline(&self, slot: Slot) -> Moment {
@@ -126,15 +138,35 @@ impl Fleet {
         now: Moment,
         deadline: Moment,
     ) -> (Slot, Check) {
+        let entry = self.entry_for(listing, now);
+        self.store(listing, entry, now, deadline)
+    }
+
+    /// The same for an entry whose check and life are decided elsewhere.
+    pub(crate) fn put_shared(&mut self, listing: &Listing, now: Moment, check: Check, due: Moment) {
+        let entry = self.entry_for(listing, now).sharing(check, due);
+        self.store(listing, entry, now, Moment::NEVER);
+    }
+
+    fn entry_for(&mut self, listing: &Listing, now: Moment) -> Entry {
         let known = self.index.slot(&listing.row.server_id);
         let target = listing.target();
         let old = known.and_then(|slot| self.entry(slot).copied());
-        let entry = Entry {
+        Entry {
             source: listing.source,
             digest: listing.digest,
             is_full: !listing.row.has_slots(),
             ..old.filter(|old| old.target == target).unwrap_or_else(|| self.unchecked(target, now))
-        };
+        }
+    }
+
+    fn store(
+        &mut self,
+        listing: &Listing,
+        entry: Entry,
+        now: Moment,
+        deadline: Moment,
+    ) -> (Slot, Check) {
         let slot = self.index.put(&listing.row, entry.check.is_listed(), now.0);
         self.set_entry(slot, Some(entry));
         (slot, self.renew(slot, now, deadline))

@@ -9,7 +9,7 @@ use super::{Check, Entry, Fleet};
 use crate::clock::Moment;
 use crate::probe::{Failure, Target};
 
-const UNVERIFIED_PAUSE: Duration = Duration::from_secs(10);
+pub(crate) const UNVERIFIED_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -27,6 +27,15 @@ pub(crate) struct Ticket {
     pub(crate) target: Target,
     pub(crate) slot: Slot,
     serial: u32,
+}
+
+impl Entry {
+    pub(super) fn sharing(self, check: Check, due: Moment) -> Self {
+        match check.next_round(0.0) {
+            Some(_) => Self { check, phase: Phase::Due, round_at: due, ..self },
+            None => Self { check, phase: Phase::Idle, round_at: due - UNVERIFIED_PAUSE, ..self },
+        }
+    }
 }
 
 impl Fleet {
@@ -47,6 +56,11 @@ impl Fleet {
     /// The entry that `ticket` is for, unless it has lapsed.
     pub(crate) fn holder(&self, ticket: &Ticket) -> Option<&Entry> {
         self.entry(ticket.slot).filter(|entry| entry.serial == ticket.serial)
+    }
+
+    /// Whether the round of `ticket` is still to be run: no other node has taken it.
+    pub(crate) fn is_running(&self, ticket: &Ticket) -> bool {
+        self.holder(ticket).is_some_and(|entry| entry.phase == Phase::Running)
     }
 
     /// What `outcome` makes of the check that `ticket` is for, unless it has lapsed.
@@ -84,6 +98,13 @@ impl Fleet {
             let phase = if next_round.is_some() { Phase::Due } else { Phase::Idle };
             let round_at = next_round.unwrap_or(entry.round_at);
             self.set_entry(slot, Some(Entry { check, phase, round_at, ..entry }));
+        }
+    }
+
+    /// Takes on a check that was decided elsewhere, whose next round may not start before `due`.
+    pub(crate) fn share_check(&mut self, slot: Slot, check: Check, due: Moment) {
+        if let Some(&entry) = self.entry(slot) {
+            self.set_entry(slot, Some(entry.sharing(check, due)));
         }
     }
 

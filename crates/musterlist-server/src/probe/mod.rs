@@ -129,11 +129,12 @@ impl Job {
 
     async fn run(self, service: Arc<Service>) {
         match self {
-            Self::Entry(app, ticket) if app.state.fleet.read().holder(&ticket).is_some() => {
+            Self::Entry(app, ticket) => {
+                let Some(lease) = service.store.begin_round(&app, &ticket).await else { return };
                 match round::run(ticket.mode, ticket.target).await {
                     Ok(outcome) => {
                         service.metrics.count_round(outcome.is_ok());
-                        service.store.finish_round(&app, &ticket, outcome).await;
+                        service.store.finish_round(&app, &ticket, lease, outcome).await;
                     }
                     Err(_) => postpone(&app, &ticket, service.clock.now()),
                 }

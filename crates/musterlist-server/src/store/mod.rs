@@ -1,25 +1,25 @@
 //! Where changes are committed. A store decides the conditions of a write (caps, ownership), keeps
 //! what must outlive the process, and applies the result to the fleets.
 
+mod cluster;
 pub(crate) mod folder;
+mod records;
 pub(crate) mod saved_list;
+mod single;
 mod sqlite;
 
 use std::net::IpAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use cluster::Cluster;
 pub use folder::admin_token_file;
 pub(crate) use folder::stored_admin_token;
-use parking_lot::Mutex;
-use sqlite::Database;
-use tokio::task::spawn_blocking;
+use single::Single;
 
 use crate::StartError;
 use crate::catalog::Catalog;
-use crate::clock::{self, Clock};
+use crate::clock::Clock;
 use crate::directory::LiveApp;
 use crate::fleet::{Check, Listing, Ticket};
 use crate::probe::Failure;
@@ -27,30 +27,32 @@ use crate::refusal::Refusal;
 use crate::service::Service;
 use crate::settings::Settings;
 
-/// Leaves time for the save itself within the 30 s of changes that a kill may lose.
-const SAVE_INTERVAL: Duration = Duration::from_secs(20);
+/// Hosts had no way to report while we were away, so each gets time for one more heartbeat.
+const GRACE: Duration = Duration::from_secs(40);
+/// A list that nobody has kept up for this long is dropped at a start.
+const TOO_OLD: Duration = Duration::from_secs(600);
 
-/// One node's store: the catalog in SQLite, and the live list in memory, saved now and then.
-pub(crate) struct Store {
-    clock: Clock,
-    /// `None` once closed, which frees the data folder for the next process.
-    database: Arc<Mutex<Option<Database>>>,
-    /// Locked through a save.
-    saved_list: Mutex<PathBuf>,
-    saving_fails: AtomicBool,
+/// The cluster's futures are boxed, so that they do not enlarge one node's requests.
+pub(crate) enum Store {
+    Single(Arc<Single>),
+    Cluster(Box<Cluster>),
 }
 
+/// The right to run a round that no other node runs.
+pub(crate) struct Lease(i64);
+
 impl Store {
-    pub(crate) fn open(settings: &Settings, clock: Clock) -> Result<(Self, Catalog), StartError> {
-        folder::create(&settings.data)?;
-        let (database, catalog) = Database::open(&settings.data)?;
-        let store = Self {
-            clock,
-            database: Arc::new(Mutex::new(Some(database))),
-            saved_list: Mutex::new(settings.data.join("live-list.jsonl")),
-            saving_fails: AtomicBool::new(false),
-        };
-        Ok((store, catalog))
+    /// A cluster's catalog is empty here, and comes with its list.
+    pub(crate) async fn open(
+        settings: &Settings,
+        clock: Clock,
+    ) -> Result<(Self, Catalog), StartError> {
+        if let Some(url) = &settings.valkey {
+            let cluster = Cluster::open(url, settings, clock).await?;
+            return Ok((Self::Cluster(Box::new(cluster)), Catalog::default()));
+        }
+        let (single, catalog) = Single::open(settings, clock)?;
+        Ok((Self::Single(Arc::new(single)), catalog))
     }
 
     pub(crate) async fn put(
@@ -59,9 +61,10 @@ impl Store {
         listing: &Listing,
         life: Duration,
     ) -> Result<Check, Refusal> {
-        let mut fleet = app.state.fleet.write();
-        let now = self.clock.now();
-        fleet.commit(listing, now, now + life)
+        match self {
+            Self::Single(single) => single.put(app, listing, life),
+            Self::Cluster(cluster) => Box::pin(cluster.put(app, listing)).await,
+        }
     }
 
     pub(crate) async fn remove(
@@ -70,93 +73,88 @@ impl Store {
         id: &str,
         source: IpAddr,
     ) -> Result<bool, Refusal> {
-        app.state.fleet.write().delist(id, source)
+        match self {
+            Self::Single(_) => app.state.fleet.write().delist(id, source),
+            Self::Cluster(cluster) => Box::pin(cluster.remove(app, id, source)).await,
+        }
+    }
+
+    /// Whether this node is to run the round. If not, the ticket needs nothing more.
+    pub(crate) async fn begin_round(&self, app: &LiveApp, ticket: &Ticket) -> Option<Lease> {
+        match self {
+            Self::Single(_) => app.state.fleet.read().holder(ticket).map(|_| Lease(0)),
+            Self::Cluster(cluster) => Box::pin(cluster.begin_round(app, ticket)).await,
+        }
     }
 
     pub(crate) async fn finish_round(
         &self,
         app: &LiveApp,
         ticket: &Ticket,
+        lease: Lease,
         outcome: Result<(), Failure>,
     ) {
-        app.state.fleet.write().finish_round(ticket, outcome, self.clock.now(), rand::random());
+        match self {
+            Self::Single(single) => single.finish_round(app, ticket, outcome),
+            Self::Cluster(cluster) => {
+                Box::pin(cluster.finish_round(app, ticket, lease, outcome)).await;
+            }
+        }
     }
 
-    /// Returns once the difference is on the disk.
-    pub(crate) async fn save_catalog(
+    /// Returns once the changed catalog is durable and in force. `change` may run again.
+    pub(crate) async fn edit<T>(
         &self,
-        before: &Catalog,
-        after: &Catalog,
-    ) -> Result<(), Refusal> {
-        let (database, changes) = (self.database.clone(), sqlite::changes(before, after));
-        let write = move || match database.lock().as_mut() {
-            Some(database) => database.write(&changes).map_err(|error| error.to_string()),
-            None => Err("the service is stopping".to_owned()),
-        };
-        spawn_blocking(write).await.unwrap_or_else(|error| Err(error.to_string())).map_err(
-            |cause| {
-                tracing::error!(cause, "an admin change could not be stored");
-                Refusal::Unavailable(format!(
-                    "the change could not be stored and was not made: {cause}"
-                ))
-            },
-        )
+        service: &Service,
+        change: impl Fn(&mut Catalog) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        match self {
+            Self::Single(single) => {
+                let before = service.directory.load_full();
+                let mut catalog = before.catalog.clone();
+                let result = change(&mut catalog)?;
+                single.save_catalog(&before.catalog, &catalog).await?;
+                service.adopt(catalog);
+                Ok(result)
+            }
+            Self::Cluster(cluster) => cluster.edit(service, change).await,
+        }
+    }
+
+    /// Returns once all that other nodes have acknowledged is in force here.
+    pub(crate) async fn catch_up(&self) -> Result<(), Refusal> {
+        match self {
+            Self::Single(_) => Ok(()),
+            Self::Cluster(cluster) => Box::pin(cluster.catch_up()).await,
+        }
+    }
+
+    /// Fails if the store is known to be out of reach, so that waiting for it is no use.
+    pub(crate) fn if_reachable(&self) -> Result<(), Refusal> {
+        match self {
+            Self::Single(_) => Ok(()),
+            Self::Cluster(cluster) => cluster.if_reachable(),
+        }
     }
 
     pub(crate) fn degraded(&self) -> Option<&'static str> {
-        self.saving_fails.load(Ordering::Relaxed).then_some("storage")
+        match self {
+            Self::Single(single) => single.degraded(),
+            Self::Cluster(cluster) => cluster.degraded(),
+        }
     }
 }
 
-/// Loads the live list, and then saves it until the service stops.
+/// Loads the list, and does the store's work until the service stops.
 pub(crate) async fn run(service: Arc<Service>) {
-    let loading = service.clone();
-    _ = spawn_blocking(move || load(&loading)).await;
-    _ = service.loaded.set(());
-    loop {
-        let next_save = service.clock.now() + SAVE_INTERVAL;
-        while service.clock.now() < next_save {
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        }
-        let saving = service.clone();
-        _ = spawn_blocking(move || save(&saving)).await;
+    match &service.store {
+        Store::Single(single) => single::run(&service, single).await,
+        Store::Cluster(cluster) => cluster::run(&service, cluster).await,
     }
 }
 
-/// Saves the live list, unless that would replace a whole one by a part, and lets go of the folder.
 pub(crate) async fn close(service: &Arc<Service>) {
-    let service = service.clone();
-    let close = move || {
-        if service.loaded.initialized() {
-            save(&service);
-        }
-        service.store.database.lock().take();
-    };
-    _ = spawn_blocking(close).await;
-}
-
-fn load(service: &Service) {
-    let path = service.store.saved_list.lock();
-    let (directory, life) = (service.directory.load(), service.settings.server_ttl);
-    match saved_list::load(&path, &directory, life, &service.clock, clock::date()) {
-        Ok(0) => {}
-        Ok(servers) => tracing::info!(servers, "restored the saved list"),
-        Err(error) => tracing::warn!(
-            file = ?*path, cause = ?error.to_string(),
-            "skipped the saved list; servers return with their next heartbeat"
-        ),
-    }
-}
-
-fn save(service: &Service) {
-    let path = service.store.saved_list.lock();
-    let saved = saved_list::save(&path, &service.directory.load_full(), &service.clock);
-    let failed_before = service.store.saving_fails.swap(saved.is_err(), Ordering::Relaxed);
-    match saved {
-        Err(error) if !failed_before => {
-            tracing::error!(file = ?*path, %error, "cannot save the list; a restart would lose it");
-        }
-        Ok(()) if failed_before => tracing::info!("the list is being saved again"),
-        _ => {}
+    if let Store::Single(single) = &service.store {
+        single::close(service, single).await;
     }
 }

@@ -17,15 +17,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::folder;
+use super::{GRACE, TOO_OLD, folder};
 use crate::clock::{self, Clock, Moment};
 use crate::directory::{Directory, LiveApp};
 use crate::fleet::{Check, Fleet, Listing};
 
 const FORMAT: u32 = 1;
-const TOO_OLD: Duration = Duration::from_secs(600);
-/// Hosts had no way to report while we were away, so each gets time for one more heartbeat.
-pub(crate) const GRACE: Duration = Duration::from_secs(40);
 /// Servers copied under one hold of the lock.
 const BATCH: usize = 512;
 
@@ -189,8 +186,7 @@ impl Saved<Row> {
         let (slot, fresh) =
             fleet.put(&Listing { row, source, query_port, digest }, heard_at, deadline);
         if checked_by == app.rules.app.verification && fresh == Check::Pending {
-            // Spread over the whole interval, or every server would be probed at one instant.
-            let wait = check.next_round(0.5).map(|wait| wait.mul_f64(rand::random()));
+            let wait = check.first_round(rand::random());
             fleet.set_check(slot, check, wait.map(|wait| now + wait));
         }
         true

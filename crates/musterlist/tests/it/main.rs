@@ -2,6 +2,8 @@
 
 mod admin;
 mod client;
+#[cfg(unix)]
+mod cluster;
 mod lan;
 mod operating;
 mod serve;

@@ -55,6 +55,8 @@ async fn authenticate(
         return Err(service.guard.failed_login(caller.source, service.clock.now()));
     }
     service.until_loaded().await?;
+    // One command's requests may reach different nodes. In an outage, reading must still work.
+    _ = service.store.catch_up().await;
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }

@@ -21,11 +21,15 @@ pub(super) fn apply(args: Args) -> anyhow::Result<Args> {
 }
 
 fn with_defaults(mut command: Command, path: &Path, text: &str) -> anyhow::Result<Command> {
-    let keys: BTreeMap<Spanned<String>, Value> =
-        toml::from_str(text).with_context(|| format!("{} is not valid TOML", path.display()))?;
+    let line_at = |offset: usize| text[..offset].matches('\n').count() + 1;
+    // The library's own message quotes the line, which may hold a password.
+    let keys: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(|error| {
+        let line = line_at(error.span().unwrap_or_default().start);
+        anyhow!("{} is not valid TOML: line {line}: {}", path.display(), error.message())
+    })?;
     let mut seen = Vec::new();
     for (key, value) in keys {
-        let line = text[..key.span().start].matches('\n').count() + 1;
+        let line = line_at(key.span().start);
         let place = || format!("{}, line {line}: {key}", path.display());
         let flag = flag_for(&command, key.get_ref()).with_context(place)?;
         if seen.contains(flag.get_id()) {
@@ -63,7 +67,10 @@ fn values_for(flag: &Arg, value: Value, file: &Path) -> anyhow::Result<Vec<Strin
             Value::String(text) => text,
             Value::Integer(number) => number.to_string(),
             Value::Boolean(flag) => flag.to_string(),
-            other => bail!("this takes one string, integer or boolean, and was given: {other}"),
+            other => bail!(
+                "this takes one string, integer or boolean, and was given a value of type {}",
+                other.type_str()
+            ),
         };
         let alone =
             Arg::new("value").value_parser(flag.get_value_parser().clone()).ignore_case(true);

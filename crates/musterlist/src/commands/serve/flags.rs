@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use ipnet::IpNet;
-use musterlist_server::Settings;
+use musterlist_server::{Settings, Tls};
 
 use super::runtime::LogFormat;
 use super::tls_flags::{HTTPS_ADDRESS, TlsFlags};
@@ -17,7 +17,7 @@ use crate::data_folder::data_folder;
 #[command(
     after_help = "Each flag is also a key in the --config file. A flag beats its environment \
     variable, which beats the file.\n\nThe admin token is MUSTERLIST_ADMIN_TOKEN if that is set. \
-    Otherwise the first start makes one, in the file admin-token in the data folder."
+    Otherwise the first start makes one, in the file admin-token in the data folder. With --valkey it must be set, the same on every node."
 )]
 pub(crate) struct Args {
     /// Run a throwaway service with one app and simulated servers
@@ -35,6 +35,12 @@ pub(crate) struct Args {
     /// The folder for apps, tokens and the saved list [default: the platform's data folder]
     #[arg(long, env = "MUSTERLIST_DATA", value_name = "DIR")]
     pub(super) data: Option<PathBuf>,
+    /// Run as one node of several, which share this Valkey (redis:// or rediss://) and need no --data
+    #[arg(long, env = "MUSTERLIST_VALKEY", value_name = "URL", hide_env_values = true)]
+    pub(super) valkey: Option<String>,
+    /// Trust the private certificate authority in this PEM file for Valkey's TLS
+    #[arg(long, env = "MUSTERLIST_VALKEY_CA_CERT", value_name = "FILE")]
+    valkey_ca_cert: Option<PathBuf>,
     /// The URL that hosts and players use, for printed commands, where the service cannot tell
     #[arg(long, env = "MUSTERLIST_PUBLIC_URL", value_name = "URL", value_parser = base_url)]
     public_url: Option<String>,
@@ -89,8 +95,13 @@ fn defaults() -> Settings {
 impl Args {
     /// The settings, storing in `throwaway` if there is one, whatever else was said.
     pub(super) fn settings(&self, throwaway: Option<&Path>) -> anyhow::Result<Settings> {
-        let mut settings = Settings::new(data_folder(throwaway.or(self.data.as_deref()))?);
-        settings.tls = self.tls.tls()?;
+        let (tls, valkey) = (self.tls.tls()?, self.valkey.clone().filter(|_| throwaway.is_none()));
+        let data = data_folder(throwaway.or(self.data.as_deref()));
+        let needs_folder = valkey.is_none() || matches!(tls, Some(Tls::Acme { .. }));
+        let mut settings =
+            Settings::new(if needs_folder { data? } else { data.unwrap_or_default() });
+        (settings.valkey, settings.valkey_ca_cert) = (valkey, self.valkey_ca_cert.clone());
+        settings.tls = tls;
         if settings.tls.is_some() {
             (settings.listen, settings.admin_listen) = (HTTPS_ADDRESS, Some(settings.listen));
         }

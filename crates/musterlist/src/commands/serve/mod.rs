@@ -27,7 +27,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         tracing::info!(url = %server.url(), admin = %server.admin_url(), "listening");
         if args.demo {
             demo::start(&server, is_own_token).await?;
-        } else if server.app_count() == 0 {
+        } else if args.valkey.is_none() && server.app_count() == 0 {
             // Only for a loopback address do the commands look in the usual folder unasked.
             let admin = musterlist_client::Service::new(&server.admin_url())?;
             let is_found =

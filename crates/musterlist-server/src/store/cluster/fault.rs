@@ -1,0 +1,81 @@
+//! Why a node is out of step with its cluster.
+
+use std::fmt::Display;
+
+use redis::{ErrorKind, RedisError};
+
+use crate::refusal::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cause {
+    Unreachable,
+    /// A wrong password, a missing permission or an untrusted certificate.
+    Denied,
+    ReadOnly,
+    Full,
+    /// Its settings would lose our data.
+    Unsafe,
+    /// Part of the stream is missing, so the node has to load again.
+    Behind,
+    /// It holds apps that cannot be joined with the node's.
+    Conflict,
+    Other,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub(super) struct Fault {
+    pub(super) cause: Cause,
+    detail: String,
+}
+
+impl Cause {
+    /// Its name in `/health`.
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Unreachable => "valkey-unreachable",
+            Self::Denied => "valkey-denied",
+            Self::ReadOnly => "valkey-read-only",
+            Self::Full => "valkey-full",
+            Self::Unsafe => "valkey-unsafe",
+            Self::Behind => "valkey-behind",
+            Self::Conflict => "valkey-conflict",
+            Self::Other => "valkey-error",
+        }
+    }
+
+    /// Strangers read this, so it has no detail.
+    pub(super) fn refusal(self) -> Refusal {
+        let word = self.word();
+        Refusal::Unavailable(format!("the store did not confirm this ({word}): try again soon"))
+    }
+}
+
+impl Fault {
+    pub(super) fn new(cause: Cause, detail: impl Display) -> Self {
+        Self { cause, detail: detail.to_string() }
+    }
+
+    pub(super) fn unreadable(cause: impl Display) -> Self {
+        Self::new(Cause::Other, format_args!("it holds data that this node cannot read: {cause}"))
+    }
+}
+
+impl From<RedisError> for Fault {
+    fn from(error: RedisError) -> Self {
+        // A pipeline wraps the errors of its commands.
+        let refusals = error.clone().into_server_errors();
+        let code = refusals.as_deref().and_then(<[_]>::first).map(|(_, refusal)| refusal.code());
+        let cause = match code {
+            Some("READONLY") => Cause::ReadOnly,
+            Some("OOM") => Cause::Full,
+            Some("NOAUTH" | "WRONGPASS" | "NOPERM" | "DENIED") => Cause::Denied,
+            Some("LOADING" | "BUSY" | "MASTERDOWN") => Cause::Unreachable,
+            _ if error.kind() == ErrorKind::AuthenticationFailed => Cause::Denied,
+            _ if error.to_string().contains("invalid peer certificate") => Cause::Denied,
+            _ if error.is_io_error() => Cause::Unreachable,
+            _ => Cause::Other,
+        };
+        Self::new(cause, error)
+    }
+}

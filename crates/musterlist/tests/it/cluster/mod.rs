@@ -1,0 +1,10 @@
+//! Several real nodes on a real Valkey.
+
+mod chaos;
+mod failures;
+mod node;
+mod parity;
+mod probes;
+mod setup;
+mod sharing;
+mod valkey;
