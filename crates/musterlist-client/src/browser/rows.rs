@@ -161,13 +161,22 @@ impl Rows {
             return;
         }
         let filter = lan_filter(&query);
-        for (server, joined) in heard {
-            if !joined && filter.matches(&server.row) {
-                let key = server.sort_key(&query);
-                let place = self.shown.partition_point(|other| other.sort_key(&query) < key);
-                self.shown.insert(place, server);
-            }
+        let mut extra: Vec<(SortKey, Server)> = (heard.into_iter())
+            .filter(|(server, joined)| !joined && filter.matches(&server.row))
+            .map(|(server, _)| (server.sort_key(&query), server))
+            .collect();
+        if extra.is_empty() {
+            return;
         }
+        extra.sort_by(|(ours, _), (theirs, _)| ours.cmp(theirs));
+        let merged = Vec::with_capacity(self.shown.len() + extra.len());
+        let mut listed = std::mem::replace(&mut self.shown, merged).into_iter();
+        for (key, server) in extra {
+            let before = listed.as_slice().partition_point(|other| other.sort_key(&query) < key);
+            self.shown.extend(listed.by_ref().take(before));
+            self.shown.push(server);
+        }
+        self.shown.extend(listed);
     }
 }
 

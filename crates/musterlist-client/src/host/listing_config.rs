@@ -83,7 +83,8 @@ impl ListingConfig {
     pub(super) fn bound_service(&self) -> Result<Service, Error> {
         self.service.require_protection()?;
         crate::service::bearer(&self.token)?;
-        Ok(self.bind.into_iter().fold(self.service.clone(), Service::leaving_from))
+        let service = self.service.clone().closing_each_connection();
+        Ok(self.bind.into_iter().fold(service, Service::leaving_from))
     }
 
     /// The `queryPort` to send. Until the service has told its mode, we expect the default one.

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use musterlist_api::{HeartbeatAnswer, Verdict};
@@ -12,6 +12,9 @@ use super::schedule::Schedule;
 use super::{Listing, ListingConfig, ListingState};
 use crate::worker::{self, Mailbox, luck};
 use crate::{Description, Error, Service};
+
+const DELIST_GAP: Duration = Duration::from_millis(400);
+const DELIST_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Threads that are still delisting, by game port. A game that hosts there again at once must not
 /// have its new entry removed by the old request.
@@ -103,7 +106,7 @@ impl Worker {
         while self.wait_until_due() {
             self.beat();
         }
-        let delisted = self.delist();
+        let delisted = self.delist_persistently();
         self.echo = None;
         self.mailbox.post(|mail| mail.delisted = Some(delisted));
     }
@@ -176,6 +179,20 @@ impl Worker {
         };
         self.accepted = Some((self.server.clone(), answer));
         listing
+    }
+
+    /// The servers of one machine stop together, and so may meet the service's limits together.
+    fn delist_persistently(&self) -> Result<(), Error> {
+        let start = Instant::now();
+        loop {
+            let Err(error) = self.delist() else { return Ok(()) };
+            let pause = error.retry_after().unwrap_or(DELIST_GAP.mul_f64(0.2 + luck()));
+            let may_pass = matches!(error.status(), None | Some(429 | 500..));
+            if !may_pass || start.elapsed() + pause > DELIST_PATIENCE {
+                return Err(error);
+            }
+            thread::sleep(pause);
+        }
     }
 
     fn delist(&self) -> Result<(), Error> {

@@ -31,6 +31,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 pub struct Service {
     url: String,
     protected: bool,
+    keeps_connections: bool,
     dialer: Dialer,
     agent: Agent,
 }
@@ -50,7 +51,13 @@ impl Service {
             _ => return Err(invalid().into()),
         };
         let dialer = Dialer::new();
-        Ok(Self { url: url.to_owned(), protected, agent: transport::agent(&dialer), dialer })
+        Ok(Self {
+            url: url.to_owned(),
+            protected,
+            keeps_connections: true,
+            agent: transport::agent(&dialer),
+            dialer,
+        })
     }
 
     /// Allows tokens and keys to travel over plain HTTP beyond this machine.
@@ -73,6 +80,12 @@ impl Service {
     pub fn leaving_from(self, address: IpAddr) -> Self {
         let dialer = self.dialer.clone().leaving_from(address);
         self.dialing_with(dialer)
+    }
+
+    /// For requests that are far apart, between which a connection would only take up a place on
+    /// both sides.
+    pub(crate) fn closing_each_connection(self) -> Self {
+        Self { keeps_connections: false, ..self }
     }
 
     fn dialing_with(self, dialer: Dialer) -> Self {
@@ -120,6 +133,9 @@ impl Service {
         body: Option<&[u8]>,
     ) -> Result<Vec<u8>, Error> {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        if !self.keeps_connections {
+            request = request.header(header::CONNECTION, "close");
+        }
         if let Some(token) = token {
             self.require_protection()?;
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", bearer(token)?));

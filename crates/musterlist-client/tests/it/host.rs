@@ -57,6 +57,9 @@ fn hosting_again_at_once_waits_for_the_old_entry_to_go() {
     let delist = fake.next();
     assert!(delist.line.starts_with("DELETE") && fake.stays_quiet());
     drop(delist);
+    let again = fake.next();
+    assert!(again.line.starts_with("DELETE"));
+    again.answer("200 OK", r#"{"error":false,"serverId":"a","removed":true}"#);
     accept(fake.next(), "a");
     assert!(host.shutdown(Duration::from_millis(50)).is_err(), "this delist gets no answer");
 }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::mocks::Mock;
 use super::{World, column, game_socket};
-use crate::service::{eventually, failure};
+use crate::service::{Served, eventually, failure};
 
 /// The folder that holds the file, and the flag that names it.
 fn config(content: &str) -> (TempDir, String) {
@@ -48,6 +48,20 @@ fn of_forty_servers_just_those_that_stop_leave() {
     host.signal("INT");
     assert!(host.wait().success() && world.rows().is_empty());
     assert_eq!(host.text().matches("listed at").count(), 40, "none of the others left in between");
+}
+
+#[test]
+fn more_servers_fit_than_one_address_may_have_connections() {
+    let served = Served::start(&["--max-connections-per-address", "8"]);
+    let world = World::on(served, "none");
+    let (_folder, flag) = config(&String::from_iter(
+        (1..=24).map(|port| format!("[[server]]\nname='A'\nport={port}\n")),
+    ));
+    let mut host = world.announce(&flag);
+    eventually("all of them", || (host.text().matches("listed at").count() == 24).then_some(()));
+    host.signal("TERM");
+    assert!(host.wait().success());
+    assert_eq!(world.rows(), [] as [serde_json::Value; 0]);
 }
 
 #[test]
