@@ -31,7 +31,7 @@ impl Paced {
         let thread = thread::spawn(move || {
             let (start, mut delays) = (Instant::now(), Vec::new());
             let due = |number: usize| start + Duration::from_secs_f64(number as f64 / rate);
-            while !stopped.load(Ordering::Relaxed) {
+            while delays.is_empty() || !stopped.load(Ordering::Relaxed) {
                 thread::sleep(due(delays.len()).saturating_duration_since(Instant::now()));
                 let (sent, now) = (delays.len(), Instant::now());
                 let batch = (sent..sent + PIPELINE).take_while(|&number| due(number) <= now);
@@ -52,7 +52,6 @@ impl Paced {
         let thread = self.thread.take().expect("only stopping takes it");
         drop(self);
         let mut delays = thread.join().map_err(|_| anyhow!("a load thread panicked"))??;
-        anyhow::ensure!(!delays.is_empty(), "no request was answered");
         delays.sort_unstable();
         Ok(Delays(delays))
     }

@@ -38,7 +38,7 @@ pub(super) fn tuned(run: &Run) -> Result<()> {
     MAIN.into_iter().chain(OTHERS).try_for_each(|shape| rows.list(shape))?;
     if run.wants("summary") {
         let cost = run.cost(&service, once(app.summary()))?;
-        let peer = rows.nginx_serving(&app.summary(), false)?;
+        let peer = rows.nginx_serving(once(app.summary()), false)?;
         rows.print("summary", cost, peer, None, None);
     }
     beats.stop()?;
@@ -124,15 +124,16 @@ impl<'a> Rows<'a> {
         }
         let (app, seconds) = (self.app, self.run.options.seconds);
         let cost = self.run.cost(self.service, app.lists(shape).take(DRAWN))?;
-        let sample = (shape.draw)(&mut fastrand::Rng::with_seed(1), app.fleet);
-        let peer = self.nginx_serving(&app.list(&sample, false), shape.gzip)?;
+        // To gzip one page over and over, a processor learns its every branch by heart.
+        let pages =
+            app.lists(Shape { gzip: false, ..shape }).take(if shape.gzip { 200 } else { 1 });
+        let peer = self.nginx_serving(pages, shape.gzip)?;
         let postgres = self.postgres.as_ref().filter(|_| shape.target.is_some() && !shape.gzip);
         let database = postgres.map(|postgres| postgres.list(shape.queries(app.fleet), seconds));
         let (mut name, mut small_enough) = (shape.name.to_owned(), true);
         if shape.gzip {
-            let ours = self.run.cost(self.service, once(app.list(&sample, true)))?.bytes;
-            name += &format!(" ({ours:.0} bytes; nginx {:.0})", peer.bytes);
-            small_enough = ours <= peer.bytes;
+            name += &format!(" ({:.0} bytes; nginx {:.0})", cost.bytes, peer.bytes);
+            small_enough = cost.bytes <= peer.bytes;
         }
         let target = shape.target.map(|target| (target, small_enough));
         self.print(&name, cost, peer, target, database.transpose()?);
@@ -145,7 +146,7 @@ impl<'a> Rows<'a> {
             let (app, seconds) = (self.app, self.run.options.seconds);
             let beats = (app.fleet.size..app.fleet.size * 3).map(|beat| app.heartbeat(beat));
             let cost = self.run.cost(self.service, beats)?;
-            let peer = self.nginx.serve(&[b' '; 200], false, seconds)?;
+            let peer = self.nginx.serve(&[vec![b' '; 200]], false, seconds)?;
             let database = self.postgres.as_ref().map(|postgres| postgres.heartbeat(seconds));
             let target = Some((HEARTBEAT_TARGET, true));
             self.print("heartbeat", cost, peer, target, database.transpose()?);
@@ -153,9 +154,15 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    /// What nginx takes to serve our answer to `request` from a file.
-    fn nginx_serving(&mut self, request: &str, gzip: bool) -> Result<Cost> {
-        self.nginx.serve(self.service.connect()?.ask(request)?, gzip, self.run.options.seconds)
+    /// What nginx takes to serve our answers to `requests` from files.
+    fn nginx_serving(
+        &mut self,
+        requests: impl Iterator<Item = String>,
+        gzip: bool,
+    ) -> Result<Cost> {
+        let mut connection = self.service.connect()?;
+        let answers = requests.map(|request| connection.ask(&request).map(Vec::from));
+        self.nginx.serve(&answers.collect::<Result<Vec<_>>>()?, gzip, self.run.options.seconds)
     }
 
     /// A `target` is a share, and whether all else that it asks holds.

@@ -29,7 +29,7 @@ impl Nginx {
         let settings = format!(
             "daemon off; master_process off; pid pid; events {{}}
              http {{ {temporary} access_log off; default_type application/json;
-               sendfile on; tcp_nopush on; open_file_cache max=16; keepalive_requests 1000000000;
+               sendfile on; tcp_nopush on; open_file_cache max=512; keepalive_requests 1000000000;
                gzip on; gzip_comp_level 1; gzip_types application/json;
                server {{ listen 127.0.0.1:{port}; root .; location /small {{ sendfile off; }} }} }}"
         );
@@ -41,13 +41,16 @@ impl Nginx {
         Ok(Self { process, port, folder, files: 0 })
     }
 
-    /// The cost of serving `content` as a file, gzipped for each answer if `gzip`.
-    pub fn serve(&mut self, content: &[u8], gzip: bool, seconds: u32) -> Result<Cost> {
-        self.files += 1;
-        let name = format!("{}{}", if content.len() < 4096 { "small" } else { "page" }, self.files);
-        fs::write(self.folder.path().join(&name), content)?;
+    /// The cost of serving each of `contents` in turn as a file, gzipped each time if `gzip`.
+    pub fn serve(&mut self, contents: &[Vec<u8>], gzip: bool, seconds: u32) -> Result<Cost> {
         let headers = if gzip { "Accept-Encoding: gzip\r\n" } else { "" };
-        let get = request("GET", &format!("/{name}"), headers, "");
-        wrk::run(&self.process, &wrk::url(self.port), std::iter::once(get), seconds)
+        let mut gets = Vec::new();
+        for content in contents {
+            self.files += 1;
+            let kind = if content.len() < 4096 { "small" } else { "page" };
+            fs::write(self.folder.path().join(format!("{kind}{}", self.files)), content)?;
+            gets.push(request("GET", &format!("/{kind}{}", self.files), headers, ""));
+        }
+        wrk::run(&self.process, &wrk::url(self.port), gets.into_iter(), seconds)
     }
 }

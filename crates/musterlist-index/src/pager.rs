@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 
 use crate::Slot;
-use crate::list::SlotList;
+use crate::list::{Labels, SlotList};
 
 /// The slots that pass a filter. `None` lets all pass, and so lets whole chunks be skipped unread.
 pub(crate) type Filter<'a> = Option<&'a FixedBitSet>;
@@ -101,25 +101,33 @@ impl Pager {
         }
     }
 
-    /// Offers `slots` in the order of `key`, sorting only those that end up on the page.
-    pub(crate) fn offer_sorted<K: Ord>(
+    /// Offers `slots` in the order of `key` and then of their ids, sorting only those on the page.
+    pub(crate) fn offer_sorted<K: Ord + Clone>(
         &mut self,
-        slots: impl Iterator<Item = u32>,
+        slots: Vec<u32>,
         key: impl Fn(u32) -> K,
+        labels: &Labels,
     ) {
-        let mut keyed: Vec<(K, u32)> = slots.map(|slot| (key(slot), slot)).collect();
-        if self.skips(keyed.len()) {
+        if self.skips(slots.len()) {
             return;
         }
-        let by_key = |a: &(K, u32), b: &(K, u32)| a.0.cmp(&b.0);
+        let mut keyed: Vec<(K, u32)> = slots.into_iter().map(|slot| (key(slot), slot)).collect();
         if self.wanted() < keyed.len() {
-            keyed.select_nth_unstable_by(self.wanted(), by_key);
+            let (_, (last, _), _) =
+                keyed.select_nth_unstable_by(self.wanted(), |a, b| a.0.cmp(&b.0));
+            let last = last.clone();
+            keyed.retain(|(key, _)| *key <= last);
+        }
+        let mut keyed: Vec<_> =
+            keyed.into_iter().map(|(key, slot)| (key, labels.of(slot), slot)).collect();
+        if self.wanted() < keyed.len() {
+            keyed.select_nth_unstable(self.wanted());
             keyed.truncate(self.wanted());
         }
-        keyed.select_nth_unstable_by(self.skip, by_key);
+        keyed.select_nth_unstable(self.skip);
         let page = &mut keyed[std::mem::take(&mut self.skip)..];
-        page.sort_unstable_by(by_key);
-        page.iter().for_each(|&(_, slot)| self.offer(slot));
+        page.sort_unstable();
+        page.iter().for_each(|&(_, _, slot)| self.offer(slot));
     }
 }
 

@@ -29,8 +29,18 @@ struct Matches<'a> {
 
 impl<'a> Matches<'a> {
     fn of(bits: &'a FixedBitSet) -> Self {
-        Self { filter: Some(bits), count: bits.count_ones(..) }
+        Self { filter: Some(bits), count: count_ones(bits.as_slice()) }
     }
+}
+
+/// Several times faster with instructions that not every processor has, so they are asked for.
+#[multiversion::multiversion(targets("x86_64+avx2+popcnt", "x86_64+popcnt"))]
+fn count_ones(words: &[usize]) -> usize {
+    let mut count = 0;
+    for word in words {
+        count += word.count_ones() as usize;
+    }
+    count
 }
 
 impl Search<'_> {
@@ -130,7 +140,7 @@ impl Search<'_> {
     }
 
     /// Orders by a column that every server is in, whose value for a slot is `key`.
-    fn by<K: Ord>(
+    fn by<K: Ord + Clone>(
         &self,
         column: &Column,
         descending: bool,
@@ -139,29 +149,35 @@ impl Search<'_> {
         pager: &mut Pager,
     ) {
         let labels = &self.servers.labels;
-        match self.few(matches, 16, pager) {
+        match self.few(matches, 10, pager) {
             Some(few) if descending => {
-                pager.offer_sorted(few, |slot| (Reverse(key(slot)), labels.of(slot)));
+                pager.offer_sorted(few, |slot| Reverse(key(slot)), labels);
             }
-            Some(few) => pager.offer_sorted(few, |slot| (key(slot), labels.of(slot))),
+            Some(few) => pager.offer_sorted(few, key, labels),
             None => column.walk(descending, matches.filter, labels, pager),
         }
     }
 
     fn by_id(&self, descending: bool, matches: Matches<'_>, pager: &mut Pager) {
         let flip = if descending { u64::MAX } else { 0 };
+        let labels = &self.servers.labels;
         match self.few(matches, 16, pager) {
-            Some(few) => pager.offer_sorted(few, |slot| self.servers.labels.of(slot) ^ flip),
+            Some(few) => pager.offer_sorted(few, |slot| labels.of(slot) ^ flip, labels),
             None => pager.offer_list(&self.shelf.by_id, matches.filter, descending),
         }
     }
 
     fn by_meta(&self, key: &str, descending: bool, matches: Matches<'_>, pager: &mut Pager) {
+        let labels = &self.servers.labels;
         if let Some(few) = self.few(matches, 2000, pager) {
-            return pager.offer_sorted(few, |slot| sort_key(self.query, slot, self.servers));
+            return pager.offer_sorted(
+                few,
+                |slot| sort_key(self.query, slot, self.servers),
+                labels,
+            );
         }
         let column = self.shelf.meta.column(key, self.servers);
-        column.walk(descending, matches.filter, &self.servers.labels, pager);
+        column.walk(descending, matches.filter, labels, pager);
         if !pager.is_full() {
             let mut rest = matches.filter.unwrap_or(&self.shelf.members).clone();
             rest.difference_with(&column.present(self.servers.capacity()));
@@ -192,17 +208,32 @@ impl Search<'_> {
     }
 
     /// The matches, if sorting them at `steps_each` is cheaper than walking an order to find them.
-    fn few<'a>(
-        &self,
-        matches: Matches<'a>,
-        steps_each: u64,
-        pager: &Pager,
-    ) -> Option<impl Iterator<Item = u32> + use<'a>> {
+    fn few(&self, matches: Matches<'_>, steps_each: u64, pager: &Pager) -> Option<Vec<u32>> {
         let (count, all) = (matches.count as u64, self.shelf.len() as u64);
         let walk = all * count.min(pager.wanted() as u64) / count.max(1);
         let filter = matches.filter.filter(|_| count * steps_each <= walk)?;
-        Some(filter.ones().map(|slot| slot as u32))
+        Some(ones(filter.as_slice(), matches.count))
     }
+}
+
+/// The `count` slots in a sparse bitset. Taking two from each word, whether it has them or not,
+/// is faster than a branch that cannot be predicted.
+fn ones(words: &[usize], count: usize) -> Vec<u32> {
+    let (mut slots, mut end) = (vec![0; count + 1], 0);
+    for (index, &(mut word)) in words.iter().enumerate() {
+        loop {
+            for _ in 0..2 {
+                slots[end] = index as u32 * usize::BITS + word.trailing_zeros();
+                end += usize::from(word != 0);
+                word &= word.wrapping_sub(1);
+            }
+            if word == 0 {
+                break;
+            }
+        }
+    }
+    slots.truncate(count);
+    slots
 }
 
 /// A slot's place in a query's order, the slow way.

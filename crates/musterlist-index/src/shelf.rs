@@ -43,24 +43,24 @@ impl Shelf {
             self.by_id.remove(slot, &servers.labels);
         }
         let states = [old, new];
-        let times = states.map(|state| state.map(|(_, at)| number(at)));
-        replace(&mut self.updated_at, slot, times, None, servers);
+        let times = states.map(|state| state.map(|(_, at)| at));
+        replace(&mut self.updated_at, slot, times, number, None, servers);
 
         let rows = states.map(|state| state.map(|(row, _)| row));
         let players = rows.map(|row| row.map(|row| u64::from(row.players)));
         self.total_players = self.total_players + players[1].unwrap_or(0) - players[0].unwrap_or(0);
-        replace(&mut self.players, slot, players.map(|count| count.map(number)), None, servers);
+        replace(&mut self.players, slot, players, number, None, servers);
 
         let names = rows.map(|row| row.map(|row| &row.name));
         if names[0] != names[1] {
             let names = names.map(|name| name.map(|name| Folded::new(name)));
-            let names = names.each_ref().map(|name| name.as_deref().map(text));
-            replace(&mut self.names, slot, names, None, servers);
+            let names = names.each_ref().map(|name| name.as_deref());
+            replace(&mut self.names, slot, names, text, None, servers);
         }
 
         let versions = rows.map(|row| row?.version.as_deref());
         let spelling = versions[1].filter(|version| is_menu_version(version));
-        replace(&mut self.versions, slot, versions.map(|v| v.map(text)), spelling, servers);
+        replace(&mut self.versions, slot, versions, text, spelling, servers);
 
         let metas = rows.map(|row| row?.meta.as_ref());
         if metas[0] != metas[1] {
@@ -70,7 +70,7 @@ impl Shelf {
 
     /// Notes a heartbeat that changed nothing else.
     pub(crate) fn touch(&mut self, slot: u32, old: u64, new: u64, servers: &Servers) {
-        replace(&mut self.updated_at, slot, [Some(number(old)), Some(number(new))], None, servers);
+        replace(&mut self.updated_at, slot, [Some(old), Some(new)], number, None, servers);
     }
 
     fn change_meta(&mut self, slot: u32, [old, new]: [Values<'_>; 2], servers: &Servers) {
@@ -85,8 +85,8 @@ impl Shelf {
             }
             self.meta.change(slot, key, values[0], values[1], servers);
             if key == Meta::LOCATION {
-                let locations = values.map(|value| value?.as_str().map(text));
-                replace(&mut self.locations, slot, locations, None, servers);
+                let locations = values.map(|value| value?.as_str());
+                replace(&mut self.locations, slot, locations, text, None, servers);
             }
         }
     }
@@ -103,16 +103,17 @@ impl Shelf {
     }
 }
 
-fn replace(
+fn replace<'a, T: PartialEq>(
     column: &mut Column,
     slot: u32,
-    [old, new]: [Option<Comparable<'_>>; 2],
+    [old, new]: [Option<T>; 2],
+    value: impl Fn(T) -> Comparable<'a>,
     spelling: Option<&str>,
     servers: &Servers,
 ) {
     if old != new {
-        old.into_iter().for_each(|old| column.remove(slot, old, servers));
-        new.into_iter().for_each(|new| column.insert(slot, new, spelling, servers));
+        old.into_iter().for_each(|old| column.remove(slot, value(old), servers));
+        new.into_iter().for_each(|new| column.insert(slot, value(new), spelling, servers));
     }
 }
 

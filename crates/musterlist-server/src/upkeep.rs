@@ -12,7 +12,7 @@ use crate::service::Service;
 const TICK: Duration = Duration::from_millis(250);
 const TICKS_BETWEEN_CHORES: u64 = 4;
 /// Entries removed under one hold of the lock, so that a mass expiry does not stall readers.
-const EXPIRY_BATCH: usize = 256;
+const EXPIRY_BATCH: usize = 64;
 
 pub(crate) async fn run(service: Arc<Service>) {
     service.loaded.wait().await;

@@ -188,5 +188,10 @@ pub(super) fn key(value: Comparable<'_>) -> f64 {
 /// Orders values of one [`key`] by all else that a condition can tell apart.
 #[inline]
 fn compare_rest(ours: Comparable<'_>, theirs: Comparable<'_>) -> Ordering {
-    (ours.folded, ours.is_float).cmp(&(theirs.folded, theirs.is_float))
+    // By length first if one is empty: some `memcmp`s stall on an empty text's dangling pointer.
+    let texts = match (ours.folded.len(), theirs.folded.len()) {
+        (1.., 1..) => ours.folded.cmp(theirs.folded),
+        (ours, theirs) => ours.cmp(&theirs),
+    };
+    texts.then(ours.is_float.cmp(&theirs.is_float))
 }

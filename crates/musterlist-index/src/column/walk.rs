@@ -32,7 +32,7 @@ impl Column {
                         }
                     }
                 }
-                pager.offer_sorted(tied.into_iter(), |slot| labels.of(slot));
+                pager.offer_sorted(tied, |_| (), labels);
                 continue;
             }
             match entry.holders() {

@@ -1,6 +1,7 @@
 //! The list: a parsed query, the index, bytes.
 
 use std::cell::RefCell;
+use std::hint::black_box;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -100,6 +101,8 @@ async fn page(
 fn render(index: &Index, ParsedQuery { query, ignored }: &ParsedQuery) -> Vec<u8> {
     let selection = index.select(query, Scope::Listed);
     let rows = || selection.slots.iter().map(|&slot| index.json(slot));
+    // A byte of each cache line first, so that rows from all over memory arrive together.
+    black_box(rows().flat_map(|row| row.iter().step_by(64)).fold(0, |all, byte| all ^ byte));
     let mut page = Vec::with_capacity(rows().map(|row| row.len() + 1).sum::<usize>() + 128);
     page.extend_from_slice(br#"{"error":false,"servers":["#);
     for (position, row) in rows().enumerate() {

@@ -1,6 +1,7 @@
 //! The service over real HTTP on loopback, with a clock that tests can move.
 
 mod enet;
+mod freshness;
 mod harness;
 mod hosting;
 mod limits;
