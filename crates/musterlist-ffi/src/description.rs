@@ -1,0 +1,100 @@
+//! What a game says about its server.
+
+use std::ffi::c_char;
+
+use musterlist_api::IdentityKey;
+use musterlist_client::{Description, Meta};
+
+use crate::error::{Result, required};
+use crate::input::{self, Growable, parsed, text};
+
+/// One description of a server, from which both its beacons and its heartbeats are made.
+#[repr(C)]
+pub struct musterlist_description {
+    /// sizeof(musterlist_description).
+    pub size: usize,
+    /// Required: 1 to 100 characters, of which the beacon carries 64 bytes.
+    pub name: *const c_char,
+    /// The game's version, such as "1.4.2", of which the beacon carries 1 and 4.
+    pub version: *const c_char,
+    /// For the list: a key, its value, the next key and so on, and then NULL.
+    pub meta: *const *const c_char,
+    /// For the list: a JSON object, for values that are not strings. `meta` is added to it.
+    pub meta_json: *const c_char,
+    /// For the list: an id that stays when the address changes; "ip:port" by default.
+    pub id: *const c_char,
+    /// For the list: the address to give to players; by default the one that the service sees.
+    pub ip: *const c_char,
+    /// The 32 bytes of the public key that the game's own handshake proves.
+    pub key: *const u8,
+    /// Required: the port that players connect to.
+    pub port: u16,
+    /// Where the service's probe goes. For the echo that is `port` + 1 by default, or `port` with
+    /// MUSTERLIST_OPTION_GAME_ECHOES.
+    pub query_port: u16,
+    /// Players now.
+    pub players: u32,
+    /// Players at most.
+    pub max_players: u32,
+    /// For the beacon: bits whose meaning is up to the game.
+    pub modes: u32,
+    /// For the beacon: any of MUSTERLIST_FLAG_*.
+    pub flags: u32,
+    /// The number that ties the beacon to the listed row; random by default.
+    pub instance: u32,
+}
+
+// SAFETY: it has only numbers and raw pointers, and the numbers at its end fill 24 bytes.
+unsafe impl Growable for musterlist_description {
+    const NAME: &str = "description";
+}
+
+/// A description, and the bits that only the beacon carries.
+pub(crate) struct Described {
+    pub(crate) server: Description,
+    pub(crate) modes: u32,
+    pub(crate) flags: u32,
+}
+
+impl Described {
+    pub(crate) unsafe fn read(description: *const musterlist_description) -> Result<Self> {
+        // SAFETY: by the header's contract, it is NULL or a struct with its size.
+        let given = unsafe { input::read(description) }?;
+        // SAFETY: likewise, each of its texts is NULL or ends with NUL.
+        let text = |field, name| unsafe { text(field, name) };
+        let json = text(given.meta_json, "description.meta_json")?.map(str::parse).transpose()?;
+        let ip = text(given.ip, "description.ip")?;
+        let server = Description {
+            name: required(text(given.name, "description.name")?, "description.name")?.to_owned(),
+            port: given.port,
+            players: given.players,
+            max_players: given.max_players,
+            ip: ip.map(|ip| parsed(ip, "description.ip", "an IP address")).transpose()?,
+            server_id: text(given.id, "description.id")?.map(str::to_owned),
+            query_port: Some(given.query_port).filter(|&port| port != 0),
+            version: text(given.version, "description.version")?.map(str::to_owned),
+            // SAFETY: the list is NULL, or ends with NULL.
+            meta: unsafe { with_pairs(json, given.meta) }?,
+            // SAFETY: a key is NULL or 32 bytes.
+            identity_key: unsafe { given.key.cast::<[u8; 32]>().as_ref() }
+                .copied()
+                .map(IdentityKey),
+            instance: Some(given.instance).filter(|&instance| instance != 0),
+        };
+        Ok(Self { server, modes: given.modes, flags: given.flags })
+    }
+}
+
+unsafe fn with_pairs(mut meta: Option<Meta>, pairs: *const *const c_char) -> Result<Option<Meta>> {
+    if pairs.is_null() {
+        return Ok(meta);
+    }
+    // SAFETY: the list holds texts up to its NULL, at which both uses below stop.
+    let item = |index| unsafe { text(*pairs.add(index), "description.meta") };
+    for index in (0..).step_by(2) {
+        let Some(key) = item(index)? else { break };
+        let value = required(item(index + 1)?, "the last value of description.meta")?;
+        meta = Some(meta.unwrap_or_default().with(key, value));
+    }
+    Ok(meta)
+}

@@ -1,0 +1,144 @@
+//! Rows as C reads them. Each is made when it is first asked for, so a long list costs nothing
+//! beyond the rows on the screen.
+
+use std::ffi::c_char;
+use std::net::SocketAddr;
+use std::ptr;
+
+use musterlist_client::{Server, lan};
+
+use crate::beacon::musterlist_beacon;
+use crate::output::Arena;
+
+/// One server, from the list, the LAN or both. Strangers wrote its texts: never use one as a
+/// format string or as markup.
+#[repr(C)]
+pub struct musterlist_server {
+    /// Unique in the list; "ip:port" for a server that is only on the LAN.
+    pub id: *const c_char,
+    /// The name to show.
+    pub name: *const c_char,
+    /// The game's version, or ""; "major.minor" for a server that is only on the LAN.
+    pub version: *const c_char,
+    /// The address to try first, as text that getaddrinfo() takes.
+    pub ip: *const c_char,
+    /// Every address in the order to try, and then NULL.
+    pub ips: *const *const c_char,
+    /// The port to connect to, at each of them.
+    pub port: u16,
+    /// Whether the service lists it.
+    pub listed: bool,
+    /// Players now.
+    pub players: u32,
+    /// Players at most.
+    pub max_players: u32,
+    /// The round trip to its location; 0 if it is only on the LAN, and -1 if none was measured.
+    pub latency_ms: i32,
+    /// Its meta object as JSON, or NULL; see also musterlist_browser_meta().
+    pub meta_json: *const c_char,
+    /// The 32 bytes of the key that it claims, or NULL. Only the game's handshake can prove it.
+    pub key: *const u8,
+    /// The known_hosts entry with that key, or NULL.
+    pub known_host: *const c_char,
+    /// What was heard on the LAN, or NULL.
+    pub beacon: *const musterlist_beacon,
+}
+
+/// A server that the socket-free browser has heard. All of it is a claim.
+#[repr(C)]
+pub struct musterlist_lan_server {
+    /// Names the row for as long as it lasts, through restarts and changes of address.
+    pub id: u64,
+    /// Its latest announce, with the port to connect to.
+    pub beacon: *const musterlist_beacon,
+    /// Every address in the order to try, at least one, and then NULL.
+    pub ips: *const *const c_char,
+    /// The known_hosts entry with its key, or NULL.
+    pub known_host: *const c_char,
+}
+
+/// The rows that have been lent out since the list last changed.
+pub(crate) struct Views<T> {
+    rows: Vec<Option<Box<T>>>,
+    #[expect(clippy::vec_box, reason = "rows point to them, so they must not move")]
+    beacons: Vec<Box<musterlist_beacon>>,
+    pub(crate) arena: Arena,
+}
+
+impl<T> Default for Views<T> {
+    fn default() -> Self {
+        Self { rows: Vec::new(), beacons: Vec::new(), arena: Arena::default() }
+    }
+}
+
+impl<T> Views<T> {
+    fn row(&mut self, index: usize, make: impl FnOnce(&mut Self) -> T) -> *const T {
+        if self.rows.len() <= index {
+            self.rows.resize_with(index + 1, || None);
+        }
+        match &self.rows[index] {
+            Some(row) => &**row,
+            None => {
+                let row = Box::new(make(self));
+                &**self.rows[index].insert(row)
+            }
+        }
+    }
+
+    fn beacon(&mut self, info: &lan::ServerInfo) -> *const musterlist_beacon {
+        &**self.beacons.push_mut(Box::new(info.into()))
+    }
+
+    fn ips(&mut self, addresses: &[SocketAddr]) -> Vec<*const c_char> {
+        let ips = addresses.iter().map(|address| match address {
+            SocketAddr::V6(v6) if v6.scope_id() != 0 => format!("{}%{}", v6.ip(), v6.scope_id()),
+            _ => address.ip().to_string(),
+        });
+        ips.map(|ip| self.arena.text(&ip)).chain([ptr::null()]).collect()
+    }
+}
+
+impl Views<musterlist_server> {
+    pub(crate) fn server(&mut self, index: usize, server: &Server) -> *const musterlist_server {
+        self.row(index, |views| {
+            let ips = views.ips(&server.addresses());
+            let beacon = server.lan.as_ref().map_or(ptr::null(), |heard| views.beacon(&heard.info));
+            let (row, arena) = (&server.row, &mut views.arena);
+            let meta = row.meta.as_ref().map(|meta| arena.bytes(meta.as_json().as_bytes()));
+            musterlist_server {
+                id: arena.text(&row.server_id),
+                name: arena.text(&row.name),
+                version: arena.text(row.version.as_deref().unwrap_or_default()),
+                ip: ips[0],
+                ips: arena.array(ips),
+                port: row.port,
+                listed: server.listed,
+                players: row.players,
+                max_players: row.max_players,
+                latency_ms: server.latency_ms.and_then(|ms| ms.try_into().ok()).unwrap_or(-1),
+                meta_json: meta.unwrap_or(ptr::null()).cast(),
+                key: row.identity_key.map_or(ptr::null(), |key| arena.bytes(&key.0)),
+                known_host: arena.optional(server.known_host.as_deref()),
+                beacon,
+            }
+        })
+    }
+}
+
+impl Views<musterlist_lan_server> {
+    pub(crate) fn heard(
+        &mut self,
+        index: usize,
+        server: &lan::Server,
+    ) -> *const musterlist_lan_server {
+        self.row(index, |views| {
+            let ips = views.ips(&server.addresses);
+            musterlist_lan_server {
+                id: server.id,
+                beacon: views.beacon(&server.info),
+                ips: views.arena.array(ips),
+                known_host: views.arena.optional(server.known_host.as_deref()),
+            }
+        })
+    }
+}
