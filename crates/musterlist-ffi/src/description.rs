@@ -62,19 +62,23 @@ impl Described {
         let given = unsafe { input::read(description) }?;
         // SAFETY: likewise, each of its texts is NULL or ends with NUL.
         let text = |field, name| unsafe { text(field, name) };
-        let json = text(given.meta_json, "description.meta_json")?.map(str::parse).transpose()?;
+        let name = required(text(given.name, "description.name")?, "description.name")?;
+        let version = text(given.version, "description.version")?;
+        let id = text(given.id, "description.id")?;
         let ip = text(given.ip, "description.ip")?;
+        let ip = ip.map(|ip| parsed(ip, "description.ip", "an IP address")).transpose()?;
+        let json = text(given.meta_json, "description.meta_json")?;
         let server = Description {
-            name: required(text(given.name, "description.name")?, "description.name")?.to_owned(),
+            // SAFETY: the list is NULL, or ends with NULL.
+            meta: unsafe { meta(json, given.meta) }?,
+            name: name.to_owned(),
             port: given.port,
             players: given.players,
             max_players: given.max_players,
-            ip: ip.map(|ip| parsed(ip, "description.ip", "an IP address")).transpose()?,
-            server_id: text(given.id, "description.id")?.map(str::to_owned),
+            ip,
+            server_id: id.map(str::to_owned),
             query_port: Some(given.query_port).filter(|&port| port != 0),
-            version: text(given.version, "description.version")?.map(str::to_owned),
-            // SAFETY: the list is NULL, or ends with NULL.
-            meta: unsafe { with_pairs(json, given.meta) }?,
+            version: version.map(str::to_owned),
             // SAFETY: a key is NULL or 32 bytes.
             identity_key: unsafe { given.key.cast::<[u8; 32]>().as_ref() }
                 .copied()
@@ -85,16 +89,16 @@ impl Described {
     }
 }
 
-unsafe fn with_pairs(mut meta: Option<Meta>, pairs: *const *const c_char) -> Result<Option<Meta>> {
+unsafe fn meta(json: Option<&str>, pairs: *const *const c_char) -> Result<Option<Meta>> {
     if pairs.is_null() {
-        return Ok(meta);
+        return Ok(json.map(str::parse).transpose()?);
     }
+    let mut meta = json.map_or_else(|| Ok(Meta::default()), str::parse)?;
     // SAFETY: the list holds texts up to its NULL, at which both uses below stop.
     let item = |index| unsafe { text(*pairs.add(index), "description.meta") };
     for index in (0..).step_by(2) {
         let Some(key) = item(index)? else { break };
-        let value = required(item(index + 1)?, "the last value of description.meta")?;
-        meta = Some(meta.unwrap_or_default().with(key, value));
+        meta = meta.with(key, required(item(index + 1)?, "the last value of description.meta")?);
     }
-    Ok(meta)
+    Ok(Some(meta))
 }
