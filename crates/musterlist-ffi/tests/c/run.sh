@@ -40,7 +40,7 @@ start() {
 # Waits for a line of NAME's that matches a pattern.
 prints() {
   for _ in {1..1200}; do
-    ! grep -qE -- "$2" "$1.log" || return 0
+    ! grep -qsE -- "$2" "$1.log" || return 0
     sleep 0.1
   done
   echo "$1 never printed: $2" >&2
