@@ -137,10 +137,12 @@ pub(super) fn gzip(plain: &[u8]) -> Vec<u8> {
         static COMPRESSOR: RefCell<Compressor> =
             RefCell::new(Compressor::new(CompressionLvl::new(1).unwrap_or_default()));
     }
-    COMPRESSOR.with_borrow_mut(|compressor| {
-        let mut zipped = vec![0; compressor.gzip_compress_bound(plain.len())];
-        let length = compressor.gzip_compress(plain, &mut zipped).expect("the bound is enough");
-        zipped.truncate(length);
-        zipped
-    })
+    COMPRESSOR.with_borrow_mut(|compressor| gzip_with(compressor, plain))
+}
+
+pub(super) fn gzip_with(compressor: &mut Compressor, plain: &[u8]) -> Vec<u8> {
+    let mut zipped = vec![0; compressor.gzip_compress_bound(plain.len())];
+    let length = compressor.gzip_compress(plain, &mut zipped).expect("the bound is enough");
+    zipped.truncate(length);
+    zipped
 }

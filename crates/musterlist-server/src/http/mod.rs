@@ -6,6 +6,7 @@ mod hosting;
 mod list;
 mod listener;
 mod origin;
+mod pages;
 mod ping;
 mod public;
 mod reply;
@@ -70,6 +71,7 @@ fn router(service: &Arc<Service>, with_admin: bool) -> Router {
     document.merge(admin_document);
     let router = if with_admin { public.merge(admin) } else { public };
     router
+        .merge(pages::routes(with_admin))
         .route("/ws", get(ping::upgrade))
         .route("/openapi.json", status::openapi(document))
         .fallback(async || Refusal::NotFound("no such route: /openapi.json lists them".into()))

@@ -1,0 +1,147 @@
+//! The pages: `/`, the players' browser and the operator's console.
+//!
+//! Every link and redirect is relative, so that a proxy can mount the service under any path. The
+//! path of an asset holds a hash of them all, and a page is checked on each visit, so a browser
+//! never mixes the files of two versions.
+
+mod file;
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use axum::Router;
+use axum::http::{HeaderMap, Uri};
+use axum::response::Redirect;
+use axum::routing::{MethodRouter, get};
+use file::File;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::request::{self, Segments};
+use crate::refusal::Refusal;
+use crate::service::Service;
+
+/// A path under `web/`, and the file's text.
+type Source = (&'static str, &'static str);
+
+macro_rules! sources {
+    ($folder:literal: $($name:literal)*) => {
+        &[$((
+            concat!($folder, "/", $name),
+            include_str!(concat!("../../web/", $folder, "/", $name)),
+        )),*]
+    };
+}
+
+const CLIENT: &[Source] = sources!("client": "musterlist.js");
+const LOOK: &[Source] = sources!("shared": "icon.svg" "base.css" "controls.css" "content.css");
+const SHARED: &[Source] = sources!("shared":
+    "controls.js" "dialog.js" "dom.js" "format.js" "icons.js" "server.js" "states.js" "storage.js"
+    "table.js"
+);
+const BROWSER: &[Source] = sources!("browser":
+    "browser.css" "details.js" "facets.js" "favourites.js" "filters.js" "list.js" "main.js"
+    "results.js" "rows.js" "view.js"
+);
+const CONSOLE: &[Source] = sources!("console":
+    "console.css" "chart.css" "api.js" "app.js" "apps.js" "bans.js" "chart.js" "forms.js"
+    "layout.js" "locations.js" "main.js" "overview.js" "servers.js" "settings.js" "sign-in.js"
+    "snippets.js" "tokens.js"
+);
+
+/// No inline code, nothing from elsewhere, and no way for a script to turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    base-uri 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+
+static PUBLIC_ASSETS: LazyLock<Assets> =
+    LazyLock::new(|| Assets::new(&[LOOK, CLIENT, SHARED, BROWSER]));
+static CONSOLE_ASSETS: LazyLock<Assets> =
+    LazyLock::new(|| Assets::new(&[LOOK, CLIENT, SHARED, CONSOLE]));
+
+/// The pages' routes; the console's only if `with_admin`.
+pub(super) fn routes(with_admin: bool) -> Router<Arc<Service>> {
+    let link = r#"<a href="admin">Operator's console</a>"#;
+    let home = include_str!("../../web/home/index.html")
+        .replace("{console}", if with_admin { link } else { "" });
+    let home = PUBLIC_ASSETS.link(&home, "assets", LOOK);
+    // The same for every id: only the list's own answer says whether there is such an app.
+    let browser = include_str!("../../web/browser/index.html");
+    let browser = PUBLIC_ASSETS.link(browser, "../assets", &PUBLIC_ASSETS.sources);
+    let public = Router::new()
+        .route("/", page(home, "form-action 'self'; frame-ancestors 'none'"))
+        .route("/apps", get(to_named_app))
+        // It measures beacons anywhere, and a game's site may frame it.
+        .route("/apps/{publicId}", page(browser, "connect-src 'self' ws: wss:; form-action 'none'"))
+        .route("/apps/{publicId}/", get(without_last_slash))
+        .route("/assets/{version}/{*path}", assets(&PUBLIC_ASSETS));
+    if !with_admin {
+        return public;
+    }
+    let console = include_str!("../../web/console/index.html");
+    let console = CONSOLE_ASSETS.link(console, "admin/assets", &CONSOLE_ASSETS.sources);
+    let rules = "connect-src 'self'; form-action 'none'; frame-ancestors 'none'";
+    public
+        .route("/admin", page(console, rules))
+        .route("/admin/", get(without_last_slash))
+        .route("/admin/assets/{version}/{*path}", assets(&CONSOLE_ASSETS))
+}
+
+fn page(html: String, rules: &str) -> MethodRouter<Arc<Service>> {
+    let page = Arc::new(File::page(html, &format!("{POLICY}; {rules}")));
+    get(async move |request: HeaderMap| page.answer(&request))
+}
+
+fn assets(assets: &'static Assets) -> MethodRouter<Arc<Service>> {
+    get(async move |Segments((version, path)): Segments<(String, String)>, request: HeaderMap| {
+        match assets.files.get(path.as_str()).filter(|_| version == assets.version) {
+            Some(file) => Ok(file.answer(&request)),
+            None => Err(Refusal::NotFound("this version has no such file: reload the page".into())),
+        }
+    })
+}
+
+/// Where the form on `/` leads.
+async fn to_named_app(uri: Uri) -> Redirect {
+    let id = request::parameter(&uri, "id").unwrap_or_default();
+    let id: String = form_urlencoded::byte_serialize(id.trim().as_bytes()).collect();
+    Redirect::to(&if id.is_empty() { "./".into() } else { format!("apps/{id}") })
+}
+
+async fn without_last_slash(uri: Uri) -> Redirect {
+    let name = uri.path().rsplit('/').nth(1).unwrap_or_default();
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    Redirect::to(&format!("../{name}{query}"))
+}
+
+/// The files that a page loads.
+struct Assets {
+    version: String,
+    sources: Vec<Source>,
+    files: HashMap<&'static str, File>,
+}
+
+impl Assets {
+    fn new(groups: &[&[Source]]) -> Self {
+        let sources = groups.concat();
+        let mut hash = Xxh3::new();
+        for part in sources.iter().flat_map(|&(path, text)| [path, text]) {
+            hash.update(part.as_bytes());
+        }
+        let files = sources.iter().map(|&(path, text)| (path, File::asset(path, text))).collect();
+        Self { version: format!("{:016x}", hash.digest()), sources, files }
+    }
+
+    /// Completes a page that finds these under `folder`. Naming every module up front saves the
+    /// round trips in which a browser would discover them.
+    fn link(&self, html: &str, folder: &str, needed: &[Source]) -> String {
+        let links = needed.iter().filter_map(|(path, _)| {
+            let relation = match path.rsplit_once('.')?.1 {
+                "css" => "stylesheet",
+                "js" => "modulepreload",
+                _ => return None,
+            };
+            Some(format!(r#"<link rel="{relation}" href="{{assets}}/{path}">"#))
+        });
+        html.replace("{links}", &links.collect::<Vec<_>>().join("\n    "))
+            .replace("{assets}", &format!("{folder}/{}", self.version))
+    }
+}

@@ -1,0 +1,412 @@
+// A client for musterlist's public server list, for browsers and Node.
+
+/**
+ * One listed server. Its host wrote `name`, `version` and `meta`, so show them as text.
+ * @typedef {object} Server
+ * @property {string} serverId Unique in its app, and what a favourite should remember.
+ * @property {string} name
+ * @property {string} ip
+ * @property {number} port
+ * @property {number} players May exceed `maxPlayers`.
+ * @property {number} maxPlayers
+ * @property {string | null} version
+ * @property {Record<string, unknown> | null} meta An integer that a double cannot hold, such as a
+ *   64-bit id, is a string of its digits.
+ * @property {string} [identityKey]
+ * @property {number} [instance]
+ */
+
+/**
+ * @typedef {object} Page
+ * @property {Server[]} servers
+ * @property {number} totalServers The matches before paging.
+ * @property {number} returned
+ * @property {number} limit
+ * @property {number} offset
+ * @property {string[]} [ignored] The parameters that had no effect.
+ */
+
+/** @typedef {{ value: string, servers: number }} ValueCount */
+
+/**
+ * @typedef {object} Summary
+ * @property {boolean} open Whether anyone can list a server.
+ * @property {number} servers
+ * @property {number} players
+ * @property {ValueCount[]} versions Commonest first.
+ * @property {Record<string, ValueCount[]>} meta The commonest keys, with their commonest values.
+ */
+
+/** @typedef {{ id: string, name: string, pingUrl: string | null, enabled: boolean }} Location */
+/** @typedef {Record<string, number>} Latencies Round trips in milliseconds, by location id. */
+/** @typedef {"eq" | "ne" | "gt" | "ge" | "lt" | "le" | "contains" | "in"} Operator */
+/** @typedef {string | number | bigint | boolean} Operand */
+/** @typedef {"players" | "name" | "updatedAt" | "latency" | "serverId" | `meta.${string}`} Field */
+/** @typedef {Field | `-${Field}`} Sort */
+
+/**
+ * @typedef {object} CallOptions
+ * @property {AbortSignal} [signal] Cancels the call, which then rejects with the signal's reason.
+ * @property {boolean} [fresh] Goes past the browser's cache, as a refresh button should.
+ */
+
+/**
+ * @typedef {"invalid" | "unauthorized" | "not-found" | "rate-limited" | "unavailable"
+ *   | "unreachable" | "timeout" | "bad-answer"} ErrorKind
+ */
+
+/** Why a call failed. */
+export class MusterlistError extends Error {
+  name = "MusterlistError";
+
+  /**
+   * @param {ErrorKind} kind
+   * @param {string} message
+   * @param {{ status?: number, retryAfter?: number, reason?: string, cause?: unknown }} [details]
+   */
+  constructor(kind, message, details = {}) {
+    super(message, details);
+    this.kind = kind;
+    /** The HTTP status, if an answer came. */
+    this.status = details.status;
+    /** Seconds to wait, if the service named them. */
+    this.retryAfter = details.retryAfter;
+    /** The service's stable name for the cause, if it has one. */
+    this.reason = details.reason;
+  }
+}
+
+/** Filters, an order and a page. Each method returns a new query. */
+export class Query {
+  #parameters;
+
+  /** @param {string | URLSearchParams} [parameters] The part of a list URL after `?`. */
+  constructor(parameters) {
+    this.#parameters = new URLSearchParams(parameters);
+  }
+
+  /** The name contains `text`, in any letter case. @param {string} text */
+  search(text) {
+    return this.#with("search", text);
+  }
+
+  /** The version is exactly this. @param {string} version */
+  version(version) {
+    return this.#with("version", version);
+  }
+
+  /** There is room for one more player or, with `false`, there is not. */
+  hasSlots(free = true) {
+    return this.#with("hasSlots", free);
+  }
+
+  /**
+   * Adds a condition on `meta[key]`. All of them must hold.
+   * @param {string} key
+   * @param {Operator} operator
+   * @param {Operand | readonly Operand[]} operand A list goes with `in`.
+   */
+  where(key, operator, operand) {
+    const query = new Query(this.#parameters);
+    const text = Array.isArray(operand) ? commaSeparated(operand) : String(operand);
+    query.#parameters.append(`meta.${key}[${operator}]`, text);
+    return query;
+  }
+
+  /** What `sort("latency")` and `maxLatency` go by. @param {Latencies} latencies */
+  latencies(latencies) {
+    const query = new Query(this.#parameters);
+    for (const [location, ms] of Object.entries(latencies)) {
+      query.#parameters.set(`latency.${location}`, String(Math.round(ms)));
+    }
+    return query;
+  }
+
+  /** Only servers whose location was measured at `ms` or less. @param {number} ms */
+  maxLatency(ms) {
+    return this.#with("maxLatencyMs", Math.floor(ms));
+  }
+
+  /** Only these servers, at most 100; an empty list matches none. @param {Iterable<string>} ids */
+  ids(ids) {
+    // The service reads an empty value as no filter, and no server's id can be "*".
+    return this.#with("ids", commaSeparated([...ids]) || "*");
+  }
+
+  /** A leading `-` descends. The default is `-players`. @param {Sort} field */
+  sort(field) {
+    return this.#with("sort", field);
+  }
+
+  /** With `sort("serverId")`, only greater ids. @param {string} serverId */
+  after(serverId) {
+    return this.#with("after", serverId);
+  }
+
+  /** The page size, from 1 to 500. The default is 100. @param {number} rows */
+  limit(rows) {
+    return this.#with("limit", rows);
+  }
+
+  /** @param {number} rows How many to skip. */
+  offset(rows) {
+    return this.#with("offset", rows);
+  }
+
+  toString() {
+    return this.#parameters.toString();
+  }
+
+  /**
+   * @param {string} name
+   * @param {Operand} value
+   * @returns {Query}
+   */
+  #with(name, value) {
+    const query = new Query(this.#parameters);
+    if (value === "") query.#parameters.delete(name);
+    else query.#parameters.set(name, String(value));
+    return query;
+  }
+}
+
+/** @param {readonly Operand[]} members */
+function commaSeparated(members) {
+  const split = members.find((member) => String(member).includes(","));
+  if (split !== undefined) throw new RangeError(`a member of a list cannot have a comma: ${split}`);
+  return members.join(",");
+}
+
+/** A musterlist service. Calls reject with a {@link MusterlistError}. */
+export class Service {
+  #url;
+  #timeoutMs;
+
+  /**
+   * @param {string | URL} url The base URL, with the path that a proxy mounts it under, if any.
+   * @param {{ timeoutMs?: number }} [options] The time for one request; 10 s by default.
+   */
+  constructor(url, { timeoutMs = 10_000 } = {}) {
+    if (!/^https?:\/\//i.test(String(url))) {
+      throw new TypeError(`the service's URL must start with https:// or http://, unlike ${url}`);
+    }
+    const { origin, pathname } = new URL(url);
+    this.#url = origin + pathname.replace(/\/+$/, "");
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** The base URL, with no slash at its end. */
+  get url() {
+    return this.#url;
+  }
+
+  /**
+   * One page of an app's list.
+   * @param {string} app Its public id.
+   * @param {Query} [query]
+   * @param {CallOptions} [options]
+   * @returns {Promise<Page>}
+   */
+  page(app, query = new Query(), options = {}) {
+    return this.request("GET", `/v1/apps/${encodeURIComponent(app)}/servers?${query}`, options);
+  }
+
+  /**
+   * Every match, in order of id, whatever order and page `query` names. A server that stays listed
+   * comes exactly once. When the rate limit is reached, it waits and goes on.
+   * @param {string} app
+   * @param {Query} [query]
+   * @param {CallOptions} [options]
+   * @returns {AsyncGenerator<Server, void, void>}
+   */
+  async *crawl(app, query = new Query(), options = {}) {
+    let next = query.sort("serverId").offset(0).limit(500);
+    for (;;) {
+      const page = await patiently(() => this.page(app, next, options), options.signal);
+      for (const server of page.servers) yield server;
+      const last = page.servers.at(-1);
+      if (!last || page.servers.length >= page.totalServers) return;
+      if (page.ignored?.includes("after") || `${next}` === `${next.after(last.serverId)}`) {
+        throw new MusterlistError("bad-answer", "this service cannot page by server id");
+      }
+      next = next.after(last.serverId);
+    }
+  }
+
+  /**
+   * An app's totals, and the values that filter menus can offer.
+   * @param {string} app
+   * @param {CallOptions} [options]
+   * @returns {Promise<Summary>}
+   */
+  summary(app, options = {}) {
+    return this.request("GET", `/v1/apps/${encodeURIComponent(app)}/summary`, options);
+  }
+
+  /**
+   * The zones that {@link measureLatency} can measure.
+   * @param {CallOptions} [options]
+   * @returns {Promise<Location[]>}
+   */
+  async locations(options = {}) {
+    return (await this.request("GET", "/v1/locations", options)).locations;
+  }
+
+  /**
+   * Any route, such as those that take a token, which a browser can call only from the service's
+   * own origin.
+   * @param {string} method
+   * @param {string} path
+   * @param {CallOptions & { token?: string, body?: unknown }} [options]
+   * @returns {Promise<any>} The answer's JSON.
+   */
+  async request(method, path, { signal, fresh, token, body } = {}) {
+    const deadline = AbortSignal.timeout(this.#timeoutMs);
+    /** @type {RequestInit} */
+    const init = { method, signal: signal ? AbortSignal.any([signal, deadline]) : deadline };
+    if (fresh) init.cache = "no-cache";
+    if (token !== undefined) init.headers = { authorization: `Bearer ${token}` };
+    if (body !== undefined) init.body = JSON.stringify(body);
+    let response;
+    let text;
+    try {
+      response = await fetch(this.#url + path, init);
+      text = await response.text();
+    } catch (cause) {
+      signal?.throwIfAborted();
+      throw deadline.aborted
+        ? new MusterlistError("timeout", `${this.#url} took over ${this.#timeoutMs} ms`, { cause })
+        : new MusterlistError("unreachable", `${this.#url} cannot be reached`, { cause });
+    }
+    const answer = parseJson(text);
+    if (response.ok && answer) return answer;
+    throw refusal(response, answer);
+  }
+}
+
+const MAY_HAVE_LONG_INTEGER = /[:,[]\s*-?\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/**
+ * The object or array in `text`, if it holds one. Integers that would be rounded become strings.
+ * @param {string} text
+ */
+function parseJson(text) {
+  const quoted = (/** @type {string} */ token) =>
+    /^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token;
+  try {
+    const exact = MAY_HAVE_LONG_INTEGER.test(text) ? text.replace(STRING_OR_NUMBER, quoted) : text;
+    const value = JSON.parse(exact);
+    return typeof value === "object" ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * @param {Response} response
+ * @param {{ message?: string, reason?: string } | undefined} body Absent from a proxy's own page.
+ */
+function refusal({ status, headers }, body) {
+  /** @type {ErrorKind} */
+  let kind = "invalid";
+  if (status === 429) kind = "rate-limited";
+  else if (status >= 500) kind = "unavailable";
+  else if (!body?.message) kind = "bad-answer";
+  else if (status === 404) kind = "not-found";
+  else if (status === 401 || status === 403) kind = "unauthorized";
+  const wait = headers.get("retry-after") ?? "";
+  const retryAfter = /^\d+$/.test(wait) ? Number(wait) : undefined;
+  const message = body?.message ?? `the answer (HTTP ${status}) is not from a list service`;
+  return new MusterlistError(kind, message, { status, retryAfter, reason: body?.reason });
+}
+
+/**
+ * Repeats `call` for as long as the rate limit refuses it and names a wait.
+ * @template T
+ * @param {() => Promise<T>} call
+ * @param {AbortSignal} [signal]
+ */
+async function patiently(call, signal) {
+  for (;;) {
+    try {
+      return await call();
+    } catch (error) {
+      const wait = error instanceof MusterlistError && error.status === 429 && error.retryAfter;
+      if (!wait) throw error;
+      await within(wait * 1000, signal, () => {});
+    }
+  }
+}
+
+/**
+ * Measures the round trip to every location at once: one warm-up, then the median of five. A
+ * location with no `pingUrl`, or one that fails, is left out.
+ * @param {readonly Location[]} locations
+ * @param {{ signal?: AbortSignal, WebSocket?: new (url: string) => any }} [options] Node before 22
+ *   needs a `WebSocket` class, such as that of the `ws` package.
+ * @returns {Promise<Latencies>}
+ */
+export async function measureLatency(locations, { signal, WebSocket = globalThis.WebSocket } = {}) {
+  if (!WebSocket) throw new TypeError("there is no global WebSocket here: pass one as an option");
+  const outcomes = await Promise.allSettled(
+    locations.map(async ({ id, pingUrl }) => {
+      const ms = pingUrl && (await roundTrip(new WebSocket(pingUrl), signal));
+      return ms ? [[id, ms]] : [];
+    }),
+  );
+  signal?.throwIfAborted();
+  return Object.fromEntries(outcomes.flatMap((each) => ("value" in each ? each.value : [])));
+}
+
+/**
+ * @param {WebSocket} socket
+ * @param {AbortSignal} [signal]
+ */
+async function roundTrip(socket, signal) {
+  /** @type {(ms: number, start: () => void) => Promise<boolean>} */
+  const step = (ms, start) =>
+    within(ms, signal, (settle) => {
+      socket.onopen = () => settle(true);
+      socket.onmessage = ({ data }) => data === "pong" && settle(true);
+      socket.onerror = socket.onclose = () => settle(false);
+      start();
+    });
+  try {
+    if (!(await step(5000, () => {}))) return undefined;
+    const samples = [];
+    while (samples.length < 6) {
+      const sent = performance.now();
+      if (!(await step(2000, () => socket.send("ping")))) return undefined;
+      samples.push(performance.now() - sent);
+    }
+    const median = samples.slice(1).sort((a, b) => a - b)[2] ?? 0;
+    return Math.max(1, Math.round(median));
+  } finally {
+    socket.close();
+  }
+}
+
+/**
+ * What `start` settles on, or `false` after `ms`. Rejects if `signal` aborts first.
+ * @param {number} ms
+ * @param {AbortSignal | undefined} signal
+ * @param {(settle: (outcome: boolean) => void) => void} start
+ * @returns {Promise<boolean>}
+ */
+async function within(ms, signal, start) {
+  let timer;
+  let abort = () => {};
+  try {
+    return await new Promise((resolve, reject) => {
+      timer = setTimeout(resolve, ms, false);
+      abort = () => reject(signal?.reason);
+      if (signal?.aborted) abort();
+      signal?.addEventListener("abort", abort);
+      start(resolve);
+    });
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", abort);
+  }
+}

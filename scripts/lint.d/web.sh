@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+source scripts/node.sh
+npm run lint

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+cargo build --locked -p musterlist
+npm test
