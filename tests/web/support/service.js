@@ -35,6 +35,9 @@ export async function startService({ flags = [], rateLimit = 0, binary = BINARY 
   const env = { ...process.env, MUSTERLIST_ADMIN_TOKEN: ADMIN_TOKEN };
   const child = spawn(binary, ["serve", "--data", scratchFolder(), ...fixed, ...flags], { env });
   process.on("exit", () => child.kill("SIGKILL"));
+  await once(child, "spawn").catch((cause) => {
+    throw new Error("build the service first: cargo build -p musterlist", { cause });
+  });
   const ended = once(child, "exit");
   let output = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (output += text));

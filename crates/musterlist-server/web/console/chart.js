@@ -19,7 +19,7 @@ export function chart(title, series, now, samples) {
   // A service that started lately would be a sliver of a whole day.
   const hours = [1, 6].find((span) => end - (samples[0]?.at ?? end) <= span * HOUR) ?? 24;
   const start = end - hours * HOUR;
-  const peak = Math.max(0, ...samples.map((sample) => sample[series]));
+  const peak = Math.max(now, ...samples.map((sample) => sample[series]));
   const top = roundUp(peak);
   const x = (/** @type {Sample} */ { at }) => (100 * (at - start)) / (end - start);
   const y = (/** @type {Sample} */ sample) => 100 - (100 * sample[series]) / top;
