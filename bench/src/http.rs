@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-/// The most requests that are sent before their answers are read.
+/// The most requests that are sent in one write.
 pub const PIPELINE: usize = 64;
 
 /// A request's bytes. Each of `headers` ends in CRLF.
@@ -42,13 +42,17 @@ impl Connection {
 
     /// Sends every request, as fast as they are answered.
     pub fn ask_all(&mut self, requests: impl Iterator<Item = String>) -> Result<()> {
-        let mut requests = requests.peekable();
-        while requests.peek().is_some() {
+        let (mut requests, mut unanswered) = (requests.fuse(), 0);
+        loop {
+            // One batch ahead, so that the server has work while we make the next.
             let batch: Vec<String> = requests.by_ref().take(PIPELINE).collect();
             self.send(&batch.concat())?;
-            batch.iter().try_for_each(|_| self.receive().map(drop))?;
+            (0..unanswered).try_for_each(|_| self.receive().map(drop))?;
+            unanswered = batch.len();
+            if unanswered == 0 {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     /// Sends requests without waiting.

@@ -71,7 +71,7 @@ impl Process {
 
     /// Tries `ready` until it succeeds, and fails with the program's output if it never does.
     pub fn wait_for<T>(&mut self, ready: impl Fn() -> Result<T>) -> Result<T> {
-        let deadline = Instant::now() + Duration::from_secs(60);
+        let deadline = Instant::now() + Duration::from_secs(300);
         loop {
             match ready() {
                 Ok(value) => return Ok(value),

@@ -27,7 +27,7 @@ pub struct Service {
     pub process: Process,
     /// Its port on loopback.
     pub port: u16,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 /// An app that lists servers unprobed, and its fleet.
@@ -44,7 +44,17 @@ pub struct App {
 impl Service {
     /// Starts on `cores`, with more `flags`. The rate limit is at work, but never reached.
     pub fn start(cores: &[usize], flags: &[&str]) -> Result<Self> {
-        let (folder, port) = (tempfile::tempdir()?, free_port()?);
+        Self::start_in(tempfile::tempdir()?, cores, flags)
+    }
+
+    /// Stops, starts again with these `flags`, and waits until the saved list has loaded.
+    pub fn restart(self, cores: &[usize], flags: &[&str]) -> Result<Self> {
+        drop(self.process);
+        Self::start_in(self.folder, cores, flags)
+    }
+
+    fn start_in(folder: TempDir, cores: &[usize], flags: &[&str]) -> Result<Self> {
+        let port = free_port()?;
         let mut serve = command()?;
         serve.args(["serve", "--rate-limit", "60000000", "--listen", &format!("127.0.0.1:{port}")]);
         serve.arg("--data").arg(folder.path().join("data")).args(flags);
@@ -52,7 +62,7 @@ impl Service {
         let mut process = Process::start(&mut serve, cores, folder.path())?;
         let health = request("GET", "/health", "", "");
         process.wait_for(|| Connection::open(port)?.ask(&health).map(drop))?;
-        Ok(Self { process, port, _folder: folder })
+        Ok(Self { process, port, folder })
     }
 
     /// A new connection.

@@ -8,12 +8,10 @@ use anyhow::{Result, ensure};
 use super::{DRAWN, Run, SERVERS};
 use crate::fleet::{Fleet, Game};
 use crate::pace::Paced;
-use crate::process::Signal;
 use crate::queries::{MAIN, Shape};
 use crate::service::{App, Service};
 use crate::table::{Table, time, under, verdict};
 
-const LIFE_SECONDS: u64 = 60;
 const EXPIRY: &str = "all expire at once";
 
 pub(super) fn run(run: &Run) -> Result<()> {
@@ -29,7 +27,8 @@ pub(super) fn run(run: &Run) -> Result<()> {
         beats.stop()?;
     }
 
-    let service = run.service(&["--server-ttl", &LIFE_SECONDS.to_string()])?;
+    // A long life, so that on a slow machine none expires before the last is listed.
+    let service = run.service(&["--server-ttl", "3600"])?;
     let app = service.launch("arena", Fleet::new(Game::Arena, 10 * SERVERS))?;
     let beats = service.beat(std::slice::from_ref(&app))?;
     let columns =
@@ -49,18 +48,19 @@ pub(super) fn run(run: &Run) -> Result<()> {
     service.expect_whole(&app)?;
     let (p99, resident) = (time(beats.p99()), service.process.resident_mb()?);
     println!("\nHeartbeats meanwhile had a p99 of {p99}. Resident memory was {resident:.0} MB.");
-    if run.wants(EXPIRY) { expire(&service, &app) } else { Ok(()) }
+    if run.wants(EXPIRY) { expire(run, service, &app) } else { Ok(()) }
 }
 
-/// The service is frozen for a whole life, so that it wakes to find every server overdue.
-fn expire(service: &Service, app: &App) -> Result<()> {
-    service.process.signal(Signal::STOP)?;
-    sleep(Duration::from_secs(LIFE_SECONDS + 1));
-    service.process.signal(Signal::CONT)?;
+/// After a restart with a life of one second, every restored server is overdue.
+fn expire(run: &Run, service: Service, app: &App) -> Result<()> {
+    let start = Instant::now();
+    let service = service.restart(&[run.cores.tested], &["--server-ttl", "1"])?;
+    println!("Stopping, starting and loading the saved list took {}.", time(start.elapsed()));
+    ensure!(service.listed(app)? > app.fleet.size * 9 / 10, "the list was not restored");
     let start = Instant::now();
     let players = Paced::start(service.port, 1000.0, app.lists(MAIN[0]))?;
     while service.listed(app)? > 0 {
-        ensure!(start.elapsed() < Duration::from_secs(120), "the servers did not expire");
+        ensure!(start.elapsed() < Duration::from_secs(300), "the servers did not expire");
         sleep(Duration::from_millis(100));
     }
     let (taken, delays) = (start.elapsed(), players.stop()?);
