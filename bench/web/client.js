@@ -13,7 +13,7 @@ export async function timeClient({ url }, app, size) {
   };
   return [
     { call: "one page", ...(await compare(page, 1000)) },
-    { call: "crawl", ...(await compare(crawl, size > 1000 ? 11 : 1000)) },
+    { call: "crawl", ...(await compare(crawl, size > 1000 ? 7 : 1000)) },
   ];
 }
 
@@ -23,20 +23,24 @@ async function compare(call, rounds) {
     for (const url of urls) await (await fetch(url)).json();
   };
   const times = [[], []];
+  const cpu = [0, 0];
   for (let round = 0; round < rounds; round++) {
     for (const side of round % 2 ? [0, 1] : [1, 0]) {
-      const start = performance.now();
+      const [used, start] = [process.cpuUsage(), performance.now()];
       await [call, bare][side]();
       times[side].push(performance.now() - start);
+      const { user, system } = process.cpuUsage(used);
+      cpu[side] += user + system;
     }
   }
-  const [ours, theirs] = times.map((list) => list.sort((a, b) => a - b)[rounds >> 1]);
+  const [ours, theirs] = times.map((list) => Math.min(...list));
   const short = (value) => Number(value.toPrecision(3));
   return {
     requests: urls.length,
-    "median ms": short(ours),
-    "fetch ms": short(theirs),
+    "best ms": short(ours),
+    "fetch's best ms": short(theirs),
     ratio: short(ours / theirs),
+    "CPU ratio": short(cpu[0] / cpu[1]),
   };
 }
 

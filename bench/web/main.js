@@ -8,14 +8,12 @@ import { listFleet } from "./fleet.js";
 import { timePages } from "./pages.js";
 
 const [service, browser] = await Promise.all([startService(), launch()]);
-const [pages, calls] = [[], []];
-for (const size of [100, 100_000]) {
-  const app = await listFleet(service, size);
-  pages.push(...(await timePages(browser, service, app)).map((row) => ({ size, ...row })));
-  calls.push(...(await timeClient(service, app, size)).map((row) => ({ size, ...row })));
-}
-console.log(`${cpus().length} × ${cpus()[0].model}, load ${loadavg()[0]}`);
+console.log(`${cpus().length} × ${cpus()[0].model}`);
 console.log(`Chromium ${browser.version()}, Node ${process.version}`);
-console.table(pages);
-console.table(calls);
+for (const size of [100_000, 100]) {
+  const app = await listFleet(service, size);
+  console.log(`\n${size} servers, at a load average of ${loadavg()[0]}`);
+  console.table(await timePages(browser, service, app));
+  console.table(await timeClient(service, app, size));
+}
 await Promise.all([browser.close(), service.stop()]);

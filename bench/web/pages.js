@@ -2,7 +2,7 @@
 
 import { ADMIN_TOKEN } from "../../tests/web/support/service.js";
 
-const VISITS = 15;
+const VISITS = 7;
 
 export async function timePages(browser, service, app) {
   const urls = {
@@ -13,15 +13,13 @@ export async function timePages(browser, service, app) {
   for (const [page, url] of Object.entries(urls)) {
     const visits = [];
     while (visits.length < VISITS) visits.push(await firstVisit(browser, service, url));
-    const times = visits.map(({ ms }) => Math.round(ms)).sort((a, b) => a - b);
-    const [best, median, worst] = [times[0], times[VISITS >> 1], times.at(-1)];
-    const before = visits[0].bytes;
+    const sorted = (key) => visits.map((visit) => Math.round(visit[key])).sort((a, b) => a - b);
     rows.push({
       page,
-      "best ms": best,
-      "median ms": median,
-      "worst ms": worst,
-      "bytes before data": before,
+      "best ms": sorted("ms")[0],
+      "median ms": sorted("ms")[VISITS >> 1],
+      "main thread's CPU ms": sorted("cpuMs")[VISITS >> 1],
+      "bytes before data": visits[0].bytes,
     });
   }
   return rows;
@@ -31,10 +29,14 @@ async function firstVisit(browser, service, url) {
   const context = await browser.newContext();
   const page = await context.newPage();
   await page.addInitScript(watchForRows, [`musterlist.admin-token.${service.url}`, ADMIN_TOKEN]);
+  // Unlike the time on the clock, this holds on a busy machine.
+  const session = await context.newCDPSession(page);
+  await session.send("Performance.enable", { timeDomain: "threadTicks" });
   await page.goto(url, { waitUntil: "commit" });
   const visit = await page.evaluate(() => window.shown);
+  const { metrics } = await session.send("Performance.getMetrics");
   await context.close();
-  return visit;
+  return { ...visit, cpuMs: 1000 * metrics.find(({ name }) => name === "TaskDuration").value };
 }
 
 /** Runs in the page, as an operator who has signed in. */
