@@ -47,7 +47,9 @@ pub(super) fn run(run: &Run) -> Result<()> {
     let beats = beats.stop()?;
     service.expect_whole(&app)?;
     let (p99, resident) = (time(beats.p99()), service.process.resident_mb()?);
-    println!("\nHeartbeats meanwhile had a p99 of {p99}. Resident memory was {resident:.0} MB.");
+    let kept_up = under(beats.p99(), 1000);
+    println!("\nHeartbeats had a p99 of {p99}. The table holds only if they kept up ({kept_up}).");
+    println!("Resident memory was {resident:.0} MB.");
     if run.wants(EXPIRY) { expire(run, service, &app) } else { Ok(()) }
 }
 
