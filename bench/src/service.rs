@@ -27,7 +27,8 @@ pub struct Service {
     pub process: Process,
     /// Its port on loopback.
     pub port: u16,
-    folder: TempDir,
+    /// Holds its data folder, `data`.
+    pub folder: TempDir,
 }
 
 /// An app that lists servers unprobed, and its fleet.

@@ -6,6 +6,7 @@ mod index;
 mod list;
 mod memory;
 mod million;
+mod restart;
 mod soak;
 
 use anyhow::Result;
@@ -51,6 +52,8 @@ enum Part {
     Hostile,
     /// Resident memory: at rest, after turnover, and with keys chosen to waste it
     Memory,
+    /// A start with 100,000 saved servers, and then HTTPS beside nginx
+    Restart,
     /// The index alone, with no HTTP (not part of the default run)
     Index,
     /// Honest traffic beside stalled connections and malformed requests; not run by default
@@ -71,6 +74,7 @@ impl Part {
         Self::Million,
         Self::Hostile,
         Self::Memory,
+        Self::Restart,
         Self::Client,
     ];
 }
@@ -97,6 +101,7 @@ pub fn run(options: Options) -> Result<()> {
             Part::Hostile => hostile::run(&run)?,
             Part::Client => client::run(&run)?,
             Part::Memory => memory::run(&run)?,
+            Part::Restart => restart::run(&run)?,
             Part::Index => index::run(&run),
             Part::Soak { minutes } => soak::run(&run, *minutes)?,
         }

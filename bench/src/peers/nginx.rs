@@ -12,7 +12,8 @@ use crate::wrk::{self, Cost};
 
 /// One nginx process, set up for speed.
 pub struct Nginx {
-    process: Process,
+    /// Its process.
+    pub process: Process,
     port: u16,
     folder: TempDir,
     files: u32,
@@ -21,10 +22,16 @@ pub struct Nginx {
 impl Nginx {
     /// Starts on `core`.
     pub fn start(core: usize) -> Result<Self> {
+        Self::start_with(core, "")
+    }
+
+    /// The same, with `more` in its `http` block.
+    pub fn start_with(core: usize, more: &str) -> Result<Self> {
         let (folder, port) = (tempfile::tempdir()?, free_port()?);
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {kind};"))
-            .concat();
+            .concat()
+            + more;
         // A small file goes out sooner in one write with its headers than by sendfile.
         let settings = format!(
             "daemon off; master_process off; pid pid; events {{}}

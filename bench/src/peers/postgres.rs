@@ -112,7 +112,7 @@ impl Postgres {
         let report = output(&mut pgbench)?;
         let cpu = self.process.cpu()? - before;
         let done = report.lines().find_map(|line| line.split_once("actually processed: "));
-        Ok(cpu / done.with_context(|| format!("pgbench said: {report}"))?.1.parse()?)
+        Ok(cpu / done.with_context(|| format!("pgbench said: {report}"))?.1.parse::<u32>()?)
     }
 }
 
