@@ -77,15 +77,20 @@ impl Service {
         Ok(serde_json::from_slice(self.connect()?.ask(&request)?)?)
     }
 
-    /// Makes an app and its locations, and lists `fleet` in it.
-    pub fn launch(&self, name: &str, fleet: Fleet) -> Result<App> {
+    /// Makes an app for `fleet`, and its locations.
+    pub fn create_app(&self, name: &str, fleet: Fleet) -> Result<App> {
         for id in fleet.game.locations() {
             self.admin("PUT", &format!("/admin/v1/locations/{id}"), &json!({}))?;
         }
         let settings = json!({"name": name, "verification": "none", "maxServers": 2 * fleet.size});
         let created = self.admin("POST", "/admin/v1/apps", &settings)?;
         let text = |key| created[key].as_str().map(str::to_owned).context("not a created app");
-        let app = App { id: text("publicId")?, token: text("token")?, fleet };
+        Ok(App { id: text("publicId")?, token: text("token")?, fleet })
+    }
+
+    /// Makes an app, and lists `fleet` in it.
+    pub fn launch(&self, name: &str, fleet: Fleet) -> Result<App> {
+        let app = self.create_app(name, fleet)?;
         self.connect()?.ask_all((0..fleet.size).map(|beat| app.heartbeat(beat)))?;
         self.expect_whole(&app)?;
         Ok(app)

@@ -13,6 +13,8 @@ use crate::process::{Process, output};
 pub struct Cost {
     /// The program's processor time, over the requests that it answered.
     pub cpu: Duration,
+    /// How many requests were answered.
+    pub answers: f64,
     /// Answers a second, which the load's own core may have limited.
     pub rate: f64,
     /// The delay that 99 in 100 answers stayed within.
@@ -35,11 +37,23 @@ pub fn run(
     requests: impl Iterator<Item = String>,
     seconds: u32,
 ) -> Result<Cost> {
+    run_on(16, process, url, requests, seconds)
+}
+
+/// The same on any number of `connections`.
+pub fn run_on(
+    connections: usize,
+    process: &Process,
+    url: &str,
+    requests: impl Iterator<Item = String>,
+    seconds: u32,
+) -> Result<Cost> {
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("wrk.lua"), include_str!("wrk.lua"))?;
     fs::write(folder.path().join("requests"), requests.map(|r| r + "\0").collect::<String>())?;
     let mut wrk = Command::new("wrk");
-    wrk.args(["-t1", "-c16", "--timeout=30s", "-swrk.lua", &format!("-d{seconds}s"), url]);
+    wrk.args(["-t1", &format!("-c{connections}"), "--timeout=30s"]);
+    wrk.args(["-swrk.lua", &format!("-d{seconds}s"), url]);
     let before = process.cpu()?;
     let report = output(wrk.arg("requests").current_dir(&folder))?;
     let cpu = process.cpu()? - before;
@@ -50,6 +64,7 @@ pub fn run(
     ensure!(answers > 0.0 && failed == 0.0, "requests failed: {report}");
     Ok(Cost {
         cpu: cpu.div_f64(answers),
+        answers,
         rate: answers / micros * 1e6,
         p99: Duration::from_micros(p99 as u64),
         bytes: bytes / answers,

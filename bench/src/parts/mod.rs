@@ -1,6 +1,7 @@
 //! The benchmarks, one to a subcommand.
 
 mod client;
+mod cluster;
 mod hostile;
 mod index;
 mod list;
@@ -54,6 +55,8 @@ enum Part {
     Memory,
     /// A start with 100,000 saved servers, and then HTTPS beside nginx
     Restart,
+    /// Nodes on Valkey, beside one node alone
+    Cluster,
     /// The index alone, with no HTTP (not part of the default run)
     Index,
     /// Honest traffic beside stalled connections and malformed requests; not run by default
@@ -75,6 +78,7 @@ impl Part {
         Self::Hostile,
         Self::Memory,
         Self::Restart,
+        Self::Cluster,
         Self::Client,
     ];
 }
@@ -100,6 +104,7 @@ pub fn run(options: Options) -> Result<()> {
             Part::Million => million::run(&run)?,
             Part::Hostile => hostile::run(&run)?,
             Part::Client => client::run(&run)?,
+            Part::Cluster => cluster::run(&run)?,
             Part::Memory => memory::run(&run)?,
             Part::Restart => restart::run(&run)?,
             Part::Index => index::run(&run),
