@@ -128,6 +128,8 @@ pub struct HeartbeatFields {
     pub meta: Option<Meta>,
     pub identity_key: Option<IdentityKey>,
     pub instance: Option<u32>,
+    /// The first few names that are none of these, which may be typos.
+    pub unknown: Vec<String>,
 }
 
 impl HeartbeatFields {
@@ -162,6 +164,7 @@ impl HeartbeatFields {
             "meta" => self.meta = Some(Meta::from_raw(value)?),
             "identityKey" => self.identity_key = Some(string("identityKey", value)?.parse()?),
             "instance" => self.instance = Some(integer("instance", value, 1..=u32::MAX)?),
+            _ if self.unknown.len() < 4 => self.unknown.push(key.to_owned()),
             _ => {}
         }
         Ok(())

@@ -212,7 +212,7 @@ fn network(port: u16, targets: Option<&str>, allow: Option<&str>) -> Result<lan:
         parse_network(item).ok_or_else(|| not_a(wanted, item, "config.lan_allow"))
     });
     let (targets, allow) = (targets.collect::<Result<_>>()?, allow.collect::<Result<_>>()?);
-    Ok(lan::Config { port, targets, allow })
+    Ok(lan::Config { port, targets, allow, bind: None })
 }
 
 /// The service would ignore a parameter that makes no sense. Here its author can still hear of it.

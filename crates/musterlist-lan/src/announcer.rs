@@ -117,7 +117,10 @@ impl Announcer {
         match self.answers.admit(now, source) {
             Ok(()) => {
                 let is_ours = |ip: &IpAddr| self.network.is_own(*ip) && self.network.is_host(*ip);
-                self.outbox.answer(arrival.source, arrival.destination.filter(is_ours));
+                if let Some(from) = self.network.source(source, arrival.destination.filter(is_ours))
+                {
+                    self.outbox.answer(arrival.source, from);
+                }
             }
             Err(Exceeded::Source) => self.refuse(now, source, Refusal::RateLimited),
             Err(Exceeded::Overall) => {

@@ -20,7 +20,10 @@ impl Version {
         fn number(text: &str) -> (&str, &str) {
             text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
         }
-        let (major, rest) = number(text.trim().trim_start_matches(['v', 'V']));
+        // Minecraft servers put their software's name in front.
+        let mut words =
+            text.split_whitespace().map(|word| number(word.trim_start_matches(['v', 'V'])));
+        let (major, rest) = words.find(|(digits, _)| !digits.is_empty())?;
         let minor = match rest.strip_prefix('.').map(number) {
             None | Some(("", _)) => 0,
             Some((digits, _)) => digits.parse().ok()?,
@@ -114,7 +117,7 @@ mod tests {
     #[test]
     fn versions_give_their_first_two_numbers() {
         let parse = |text| Version::parse(0, text).map(|version| (version.major, version.minor));
-        for text in ["1.4", "1.4.2", "v1.4-beta", " 1.04.99999 ", "1.4rc1"] {
+        for text in ["1.4", "1.4.2", "v1.4-beta", " 1.04.99999 ", "1.4rc1", "Paper 1.4.2"] {
             assert_eq!(parse(text), Some((1, 4)), "{text}");
         }
         for text in ["2", "2.x", "2-rc.1"] {

@@ -23,11 +23,27 @@ pub struct Config {
     pub targets: Vec<SocketAddr>,
     /// Networks that count as local although they are not on the link: another VLAN, a VPN.
     pub allow: Vec<IpNet>,
+    /// For an announcer: the address that the game's socket is bound to. Browsers connect to where
+    /// a beacon came from, so beacons then leave from no other. `0.0.0.0` is any IPv4 address.
+    pub bind: Option<IpAddr>,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { port: DEFAULT_PORT, targets: Vec::new(), allow: Vec::new() }
+        Self { port: DEFAULT_PORT, targets: Vec::new(), allow: Vec::new(), bind: None }
+    }
+}
+
+impl Config {
+    /// Where a datagram for `to` leaves from, in place of `usual`. `None` if it must not be sent,
+    /// because the game does not listen on that kind of address.
+    fn source(&self, to: IpAddr, usual: Option<IpAddr>) -> Option<Option<IpAddr>> {
+        match self.bind.map(|bind| bind.to_canonical()) {
+            None | Some(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => Some(usual),
+            Some(bind) if bind.is_ipv4() != to.is_ipv4() => None,
+            Some(bind) if bind.is_unspecified() => Some(usual),
+            Some(bind) => (!bind.is_loopback() || to.is_loopback()).then_some(Some(bind)),
+        }
     }
 }
 
@@ -163,6 +179,11 @@ impl Network {
             || self.is_own(ip)
     }
 
+    /// See [`Config::source`].
+    pub(crate) fn source(&self, to: IpAddr, usual: Option<IpAddr>) -> Option<Option<IpAddr>> {
+        self.config.source(to, usual)
+    }
+
     /// The subnets of one interface, or of all.
     fn subnets(&self, index: Option<u32>) -> impl Iterator<Item = &IpNet> {
         let wanted = move |interface: &&Interface| index.is_none_or(|i| i == interface.index);
@@ -173,12 +194,18 @@ impl Network {
 fn destinations(config: &Config, interfaces: &[Interface]) -> Vec<Destination> {
     let mut all = Vec::<Destination>::new();
     let mut add = |to: SocketAddr, from: Option<IpAddr>, interface: Option<&str>| {
-        if all.iter().all(|known| known.to != to) {
+        if let Some(from) = config.source(to.ip(), from)
+            && all.iter().all(|known| known.to != to)
+        {
             all.push(Destination { to, from, interface: interface.map(str::to_owned) });
         }
     };
+    // On another link, a beacon from the game's address would be dropped as off-link.
+    let is_the_games = |subnet: &&IpNet| {
+        config.source(subnet.addr(), Some(subnet.addr())) == Some(Some(subnet.addr()))
+    };
     for Interface { index, name, addresses } in interfaces {
-        for subnet in addresses {
+        for subnet in addresses.iter().filter(is_the_games) {
             if let Some(broadcast) = broadcast(subnet) {
                 add((broadcast, config.port).into(), Some(subnet.addr()), Some(name));
             } else if subnet.addr().is_ipv6() && !subnet.addr().is_loopback() {

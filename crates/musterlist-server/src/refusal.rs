@@ -12,7 +12,10 @@ pub(crate) enum Refusal {
     Invalid(#[from] Invalid),
     #[error("ip must be absent or {0}, the address that this request came from, in an open app")]
     IpMismatch(IpAddr),
-    #[error("the token is missing or unknown: send it as 'Authorization: Bearer TOKEN'")]
+    #[error(
+        "the token is missing or unknown: a server's starts with dsc_, comes from 'app create' or \
+         'token create', and is sent as 'Authorization: Bearer TOKEN'"
+    )]
     UnknownToken,
     #[error("this token was revoked: ask the service's operator for a new one")]
     RevokedToken,

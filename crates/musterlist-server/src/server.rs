@@ -38,7 +38,7 @@ pub enum StartError {
     PlainHttp(SocketAddr),
     /// The address could not be listened on.
     #[error(
-        "cannot listen on {0}: {1}; {cure}choose another address with --listen or --admin-listen",
+        "cannot listen on {0}: {1}; {cure}stop what holds it, or choose another address (--listen)",
         cure = if .1.kind() == io::ErrorKind::PermissionDenied { LOW_PORT_CURE } else { "" }
     )]
     Listen(SocketAddr, io::Error),

@@ -58,6 +58,15 @@ impl HostConfig {
     pub fn list(self, service: &crate::Service, token: &str) -> Self {
         Self { list: Some(ListingConfig::new(service, token)), ..self }
     }
+
+    /// The game has one socket, so an address given for the list holds for the LAN too.
+    #[cfg(feature = "list")]
+    fn bound_alike(mut self) -> Self {
+        if let (Some(lan), Some(list)) = (&mut self.lan, &self.list) {
+            lan.network.bind = lan.network.bind.or(list.bind);
+        }
+        self
+    }
 }
 
 /// What [`Host::poll`] has to tell.
@@ -89,6 +98,8 @@ impl Host {
     /// or a setting that breaks a rule, or a beacon port that does not open.
     pub fn start(server: Description, config: HostConfig) -> Result<Self, Error> {
         check_port(&server)?;
+        #[cfg(feature = "list")]
+        let config = config.bound_alike();
         let mut host = Self {
             beacon: config.lan.map(|config| Beacon::open(config, &server)).transpose()?,
             #[cfg(feature = "list")]

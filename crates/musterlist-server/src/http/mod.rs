@@ -40,6 +40,9 @@ use crate::refusal::Refusal;
 use crate::service::Service;
 use crate::tls::Https;
 
+const NO_ROUTE: &str =
+    "no such route: a base URL ends before /v1, and /openapi.json lists them all";
+
 type Routes = OpenApiRouter<Arc<Service>>;
 
 /// Serves `listener` until `connections` are drained; the admin routes only if `with_admin`.
@@ -74,7 +77,7 @@ fn router(service: &Arc<Service>, with_admin: bool) -> Router {
         .merge(pages::routes(with_admin))
         .route("/ws", get(ping::upgrade))
         .route("/openapi.json", status::openapi(document))
-        .fallback(async || Refusal::NotFound("no such route: /openapi.json lists them".into()))
+        .fallback(async || Refusal::NotFound(NO_ROUTE.into()))
         .method_not_allowed_fallback(async || Refusal::WrongMethod)
         .with_state(service.clone())
 }

@@ -26,7 +26,7 @@ pub(crate) struct Args {
     /// Announce each [[server]] of this TOML file, whose keys are the flags below
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     config: Option<PathBuf>,
-    /// Run the game too: it is announced while it runs, and its exit status is ours
+    /// The game, for announce to run: it is announced while it runs, and its exit status passes on
     #[arg(last = true)]
     command: Vec<OsString>,
     #[command(flatten)]

@@ -193,7 +193,7 @@ impl Args {
                     stale.as_ref().map(|error| terminal::text(&format!("STALE: {error}")) + "\n");
                 terminal::print(format_args!(
                     "{clear}{}\n{}",
-                    self.table(&told),
+                    self.screenful(&told),
                     mark.unwrap_or_default()
                 ))?;
                 (drawn, owes_table) = (Instant::now(), false);
@@ -220,6 +220,17 @@ impl Args {
             servers,
             &output::Columns { game: !has_game, sources: has_game && has_app, meta },
         )
+    }
+
+    /// As much of the table as the terminal shows without its top scrolling away.
+    fn screenful(&self, servers: &[Server]) -> String {
+        const HEADER_AND_NOTES: usize = 5;
+        let height = terminal_size::terminal_size_of(io::stdout()).map(|(_, height)| height.0);
+        let room = height.map(|height| usize::from(height).saturating_sub(HEADER_AND_NOTES).max(1));
+        match room.and_then(|room| servers.split_at_checked(room)) {
+            Some((top, rest @ [_, ..])) => format!("{}\nand {} more", self.table(top), rest.len()),
+            _ => self.table(servers),
+        }
     }
 
     fn warn_of_idle_filters(&self, status: &ListStatus) {
@@ -252,7 +263,7 @@ impl Args {
 }
 
 fn read_known_hosts(path: &Path) -> anyhow::Result<KnownHosts> {
-    let read = || -> anyhow::Result<_> { Ok(fs::read_to_string(path)?.parse()?) };
+    let read = || -> anyhow::Result<_> { Ok(String::from_utf8_lossy(&fs::read(path)?).parse()?) };
     read().with_context(|| format!("cannot read --known-hosts {}", path.display()))
 }
 

@@ -125,7 +125,7 @@ impl Doctor<'_> {
         let id = &answer.server_id;
         let Some(app) = &self.args.app else {
             let hint = "give --app PUBLIC_ID to look for it there";
-            return self.note("list", true, format!("announce lists it with id {id}; {hint}"));
+            return self.note("list", true, format!("announce would list it with id {id}; {hint}"));
         };
         match list.service.page(app, &Query::new().ids([id])) {
             Ok(page) if page.servers.iter().any(|row| row.server_id == *id) => {

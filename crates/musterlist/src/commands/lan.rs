@@ -32,7 +32,7 @@ impl LanArgs {
                 format!("cannot use --to {target}; give a host or an address, as in 192.0.2.7:9901")
             })?);
         }
-        Ok(Config { port: self.lan_port, targets, allow: self.allow_from.clone() })
+        Ok(Config { port: self.lan_port, targets, allow: self.allow_from.clone(), bind: None })
     }
 }
 

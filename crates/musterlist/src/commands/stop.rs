@@ -10,11 +10,12 @@ use signal_hook::flag;
 pub(crate) struct Stop(Arc<AtomicBool>);
 
 impl Stop {
-    /// From now on SIGINT or SIGTERM asks the loop to end, and a second one ends the process.
+    /// From now on SIGINT or SIGTERM asks the loop to end, and Ctrl-C after that ends the process.
+    /// A second SIGTERM does not, since `timeout` and other supervisors send two at once.
     pub(crate) fn on_signals() -> io::Result<Self> {
         let asked = Arc::new(AtomicBool::new(false));
+        flag::register_conditional_default(SIGINT, Arc::clone(&asked))?;
         for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_default(signal, Arc::clone(&asked))?;
             flag::register(signal, Arc::clone(&asked))?;
         }
         Ok(Self(asked))

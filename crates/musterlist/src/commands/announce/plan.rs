@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::net::IpAddr;
 
 use anyhow::{Context, ensure};
+use musterlist_client::lan::Config;
 use musterlist_client::lan::beacon::MAX_TEXT;
+use musterlist_client::lan::socket::interfaces;
 use musterlist_client::{BeaconConfig, Description, EchoSocket, HostConfig, ListingConfig, Meta};
 
 use super::settings::{BeaconArgs, Settings};
@@ -118,6 +120,30 @@ impl Plan {
         server
     }
 
+    /// What in a good reading may not be what the operator meant.
+    pub(crate) fn doubt(&self, reading: &Reading) -> Option<String> {
+        match reading {
+            Reading::File(file) => (!file.unknown.is_empty()).then(|| {
+                format!(
+                    "the status file's {} is no heartbeat field, so it is ignored",
+                    file.unknown.join(", ")
+                )
+            }),
+            Reading::Game(state) => {
+                let (game, is_placed) = (state.address.ip(), self.given.ip.is_some());
+                let is_here = || {
+                    let mut own =
+                        interfaces().into_iter().flatten().flat_map(|card| card.addresses);
+                    game.is_loopback() || game.is_unspecified() || own.any(|net| net.addr() == game)
+                };
+                (!is_placed && !is_public(game) && !is_here()).then(|| format!(
+                    "the game answers at {game}, but is announced at this machine's address; if \
+                     players connect there, give --ip {game}, or for the LAN run this there"
+                ))
+            }
+        }
+    }
+
     /// Whether the default echo port had to be left to a game.
     pub(crate) fn lacks_echo_port(&self) -> bool {
         self.config.list.as_ref().is_some_and(|list| list.echo == EchoSocket::Game)
@@ -162,7 +188,8 @@ fn beacon(game: u32, settings: &Settings) -> anyhow::Result<BeaconConfig> {
     let contact = settings.beacon.contact.clone().unwrap_or_default();
     // Half an address reaches nobody, or somebody else, so a contact is never shortened.
     ensure!(contact.len() <= MAX_TEXT, "--contact is over {MAX_TEXT} bytes; shorten it");
-    Ok(BeaconConfig { game, wire, modes, flags, contact, network: settings.lan.config()? })
+    let network = Config { bind: settings.listing.bind, ..settings.lan.config()? };
+    Ok(BeaconConfig { game, wire, modes, flags, contact, network })
 }
 
 fn description(settings: &Settings) -> Description {

@@ -29,6 +29,7 @@ pub(super) fn run(plan: &Plan, is_stopping: &dyn Fn() -> bool) -> anyhow::Result
         host: None,
         heard: None,
         warning: None,
+        doubt: None,
         routes: BTreeSet::new(),
         was_accepted: false,
     };
@@ -57,6 +58,8 @@ struct Runner<'a> {
     heard: Option<Instant>,
     /// The last complaint about the source, which is not repeated.
     warning: Option<String>,
+    /// Likewise, of a reading that was good.
+    doubt: Option<String>,
     routes: BTreeSet<String>,
     was_accepted: bool,
 }
@@ -88,6 +91,11 @@ impl Runner<'_> {
         let is_file = matches!(self.plan.source, Some(Source::File(_)));
         if reading.is_ok() && !is_file {
             self.heard = Some(Instant::now());
+        }
+        let doubt = reading.as_ref().ok().and_then(|reading| self.plan.doubt(reading));
+        if let Some(doubt) = doubt.filter(|doubt| self.doubt.as_ref() != Some(doubt)) {
+            self.plan.log(format!("warning: {doubt}"));
+            self.doubt = Some(doubt);
         }
         let error = match reading.and_then(|reading| self.plan.describe(Some(&reading))) {
             Ok(server) => {
@@ -186,6 +194,7 @@ impl Runner<'_> {
 
     /// A refusal from the start is a mistake in the settings. One that comes later may be lifted.
     fn report(&mut self, mut listing: Listing) -> anyhow::Result<()> {
+        let is_first_answer = !self.was_accepted;
         self.was_accepted |= listing.server_id.is_some();
         let is_hopeless = match listing.state {
             ListingState::Capped => true,
@@ -198,6 +207,16 @@ impl Runner<'_> {
         let needs_echo = listing.verification == Some(VerificationMode::UdpEcho);
         if listing.state == ListingState::Unverified && needs_echo && self.plan.lacks_echo_port() {
             listing.reason = Some(NO_ECHO_PORT.to_owned());
+        }
+        if is_first_answer
+            && needs_echo
+            && !self.plan.lacks_echo_port()
+            && let Some(server) = self.host.as_ref().map(Host::server)
+            && let Some(port) = server.query_port.or(server.port.checked_add(1))
+        {
+            self.plan.log(format!(
+                "the echo takes UDP port {port}; if the game needs it, give --query-port"
+            ));
         }
         self.plan.log(listing);
         Ok(())

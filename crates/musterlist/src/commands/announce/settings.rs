@@ -79,7 +79,7 @@ pub(super) struct ListingArgs {
     /// The address to list [default: the one that our requests come from]
     #[arg(long, value_name = "ADDR")]
     pub(super) ip: Option<IpAddr>,
-    /// The address that the game is bound to, so that our requests leave from it
+    /// The address that the game is bound to, so that our requests and beacons leave from it
     #[arg(long, value_name = "ADDR")]
     pub(super) bind: Option<IpAddr>,
     /// The DNS name that players should type; listed as meta.host

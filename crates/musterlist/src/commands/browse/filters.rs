@@ -96,6 +96,9 @@ fn condition(text: &str) -> Result<(String, Operator, String), &'static str> {
         .filter(|((key, _), _)| !key.trim().is_empty())
         .ok_or("expected a condition such as 'wave>=5', 'map~coast' or 'mode in duel,ctf'")?;
     let (key, operand) = (key.trim(), operand.trim());
+    if matches!(key, "players" | "maxPlayers") {
+        return Err("conditions are on meta: use --has-slots or --sort, or write meta.players");
+    }
     if matches!(operator, Ge | Le | Gt | Lt) && !operand.parse().is_ok_and(f64::is_finite) {
         return Err("<, <=, > and >= compare numbers only");
     }
@@ -117,7 +120,7 @@ mod tests {
         ] {
             assert_eq!(condition(text), Ok((key.into(), operator, operand.into())));
         }
-        for text in ["wave", "=5", "wave>high"] {
+        for text in ["wave", "=5", "wave>high", "players>0"] {
             assert!(condition(text).is_err(), "{text}");
         }
     }

@@ -101,7 +101,8 @@ fn a_status_file_overrides_the_flags_and_a_bad_one_changes_nothing() {
         assert!(host.line_with(cause).contains("keeping the last good state"));
         assert_eq!(world.rows(), std::slice::from_ref(&good));
     }
-    fs::write(&file, r#"{"players": 7}"#).unwrap();
+    fs::write(&file, r#"{"players": 7, "max_players": 9}"#).unwrap();
+    host.line_with("max_players is no heartbeat field");
     assert_eq!(world.row_with("players", 7)["name"], "Flag");
 }
 
@@ -150,6 +151,19 @@ fn a_wrapped_game_is_listed_while_it_runs_and_its_status_is_ours() {
         game.signal(signal);
         assert_eq!((game.wait().code(), world.rows().len()), (Some(code), 0));
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_second_sigterm_does_not_cut_the_delist_short() {
+    let world = World::new("none");
+    let mut host = world.announce("--name Attic --port 7777");
+    host.line_with("listed at");
+    // With the service frozen, the delist is still under way when the second signal comes.
+    world.served.process.signal("STOP");
+    (0..2).for_each(|_| host.signal("TERM"));
+    world.served.process.signal("CONT");
+    assert_eq!((host.wait().code(), world.rows().len()), (Some(0), 0));
 }
 
 #[test]

@@ -197,3 +197,20 @@ fn a_flood_from_thousands_of_addresses_is_held_to_the_limit_in_flat_memory() {
         assert!(log.contains("too many probes") && !log.contains("probe refused"), "{log}");
     });
 }
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn a_game_bound_to_one_address_is_found_there_alone() {
+    isolated(|client| {
+        let server = Host::new();
+        let cards = "192.0.2.1/24 192.0.2.3/24 fe80::1/64";
+        client.link("one", "192.0.2.2/24 fe80::2/64", &server, cards);
+        let listener = Running::start(client.musterlist("browse --watch --json"));
+        listener.logs("listening to every game");
+        let _server = server.announce(&format!("{ATTIC} --bind 192.0.2.3"));
+        listener.prints(r#""addresses":["192.0.2.3:7777"]"#);
+        for host in [&client, &server] {
+            assert_eq!(addresses(host.browse("")), json!([["192.0.2.3:7777"]]));
+        }
+    });
+}
