@@ -23,9 +23,20 @@ impl Paced {
     pub fn start(
         port: u16,
         rate: f64,
+        requests: impl Iterator<Item = String> + Send + 'static,
+    ) -> Result<Self> {
+        Self::start_on(1, port, rate, requests)
+    }
+
+    /// The same on `count` connections in turn. A busy service gives each connection a like share.
+    pub fn start_on(
+        count: usize,
+        port: u16,
+        rate: f64,
         mut requests: impl Iterator<Item = String> + Send + 'static,
     ) -> Result<Self> {
-        let mut connection = Connection::open(port)?;
+        let mut connections =
+            (0..count).map(|_| Connection::open(port)).collect::<Result<Vec<_>>>()?;
         let stop = Arc::new(AtomicBool::new(false));
         let stopped = stop.clone();
         let thread = thread::spawn(move || {
@@ -34,11 +45,14 @@ impl Paced {
             while delays.is_empty() || !stopped.load(Ordering::Relaxed) {
                 thread::sleep(due(delays.len()).saturating_duration_since(Instant::now()));
                 let (sent, now) = (delays.len(), Instant::now());
-                let batch = (sent..sent + PIPELINE).take_while(|&number| due(number) <= now);
+                let batch = (sent..sent + PIPELINE * count).take_while(|&n| due(n) <= now);
                 let batch: Vec<String> = batch.zip(&mut requests).map(|(_, sent)| sent).collect();
-                connection.send(&batch.concat())?;
+                for first in 0..batch.len().min(count) {
+                    let share: String = batch[first..].iter().step_by(count).cloned().collect();
+                    connections[(sent + first) % count].send(&share)?;
+                }
                 for number in sent..sent + batch.len() {
-                    connection.receive()?;
+                    connections[number % count].receive()?;
                     delays.push(due(number).elapsed());
                 }
             }

@@ -16,6 +16,9 @@ use crate::queries::Shape;
 /// Of a throwaway service on loopback, so it guards nothing.
 pub const ADMIN_TOKEN: &str = "benchmark-benchmark-benchmark-benchmark";
 
+/// So many a second, at most, keep their pace beside the 16 connections of a full load.
+const BEATS_A_CONNECTION: f64 = 200.0;
+
 /// The `musterlist` that was built beside this program.
 pub fn command() -> Result<Command> {
     Ok(Command::new(std::env::current_exe()?.with_file_name("musterlist")))
@@ -101,7 +104,8 @@ impl Service {
         let (apps, count, fleet) = (apps.to_vec(), apps.len() as u64, apps[0].fleet);
         let beats =
             (0..).map(move |n| apps[(n % count) as usize].heartbeat(fleet.size + n / count));
-        Paced::start(self.port, fleet.rate() * count as f64, beats)
+        let rate = fleet.rate() * count as f64;
+        Paced::start_on((rate / BEATS_A_CONNECTION).ceil() as usize, self.port, rate, beats)
     }
 
     /// How many servers `app` lists.
