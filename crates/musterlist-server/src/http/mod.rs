@@ -17,6 +17,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
+use axum::body::Body;
+use axum::extract::State;
 use axum::http::header::{self, HeaderValue};
 use axum::http::{Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -28,7 +30,7 @@ pub(crate) use listener::listen;
 pub(crate) use origin::Origin;
 pub use ping::serve_latency_beacon;
 use reply::Offence;
-use request::Caller;
+use request::{Caller, Segments};
 use tokio::net::TcpListener;
 use tower_service::Service as _;
 use utoipa::OpenApi;
@@ -87,13 +89,28 @@ struct Site {
     router: Router,
 }
 
+impl Site {
+    /// Nearly all requests are for two routes, whose handlers are called without the router's
+    /// boxing and lookups. Any unusual spelling of them still goes through it.
+    async fn route(&self, mut request: Request<Body>, caller: Caller) -> Response {
+        let (path, state) = (request.uri().path(), || State(self.service.clone()));
+        if request.method() == Method::POST && path == "/v1/heartbeat" {
+            return hosting::heartbeat(state(), caller, request).await.into_response();
+        }
+        let app = path.strip_prefix("/v1/apps/").and_then(|rest| rest.strip_suffix("/servers"));
+        if let Some(id) =
+            app.filter(|id| request.method() == Method::GET && !id.contains(['%', '/']))
+        {
+            return list::servers(state(), caller, Segments(id.to_owned()), request).await;
+        }
+        request.extensions_mut().insert(caller);
+        self.router.clone().call(request).await.into_response()
+    }
+}
+
 impl listener::Answer for Site {
-    async fn answer(
-        &self,
-        mut request: Request<Incoming>,
-        connection: Arc<Connection>,
-    ) -> Response {
-        let Self { service, router } = self;
+    async fn answer(&self, request: Request<Incoming>, connection: Arc<Connection>) -> Response {
+        let service = &self.service;
         let (route, start) = (Route::of(request.uri().path()), Instant::now());
         let for_any_origin = is_for_any_origin(request.uri().path());
         let mut response = if for_any_origin && request.method() == Method::OPTIONS {
@@ -101,8 +118,7 @@ impl listener::Answer for Site {
         } else {
             let caller = Caller::new(connection, request.headers(), &service.settings);
             let source = caller.source;
-            request.extensions_mut().insert(caller);
-            let response = router.clone().call(request).await.into_response();
+            let response = self.route(request.map(Body::new), caller).await;
             if let Some(Offence(offence)) = response.extensions().get() {
                 service.guard.log(source, offence, service.clock.now());
             }
