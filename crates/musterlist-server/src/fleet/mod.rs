@@ -127,7 +127,7 @@ impl Fleet {
     }
 
     /// Every slot that has ever been in use.
-    pub(crate) fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
+    pub(crate) fn slots(&self) -> impl ExactSizeIterator<Item = Slot> + use<> {
         (0..self.entries.len() as u32).map(Slot)
     }
 
@@ -184,6 +184,11 @@ impl Fleet {
         self.set_entry(slot, None);
         self.index.remove(slot);
         self.deadlines[slot.0 as usize] = Moment::NEVER;
+    }
+
+    /// Lets no entry expire before `earliest`.
+    pub(crate) fn prolong(&mut self, earliest: Moment) {
+        self.deadlines.iter_mut().for_each(|deadline| *deadline = earliest.max(*deadline));
     }
 
     /// The slots whose life has ended. They are removed with [`Fleet::expire`], a few at a time.

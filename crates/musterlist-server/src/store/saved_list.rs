@@ -56,7 +56,15 @@ struct Saved<R> {
     silence: u64,
 }
 
-pub(super) fn save(path: &Path, directory: &Directory, clock: &Clock) -> io::Result<()> {
+/// Calls `between_batches` with no lock held, and with the share of the work that one batch is.
+pub(super) fn save(
+    path: &Path,
+    directory: &Directory,
+    clock: &Clock,
+    between_batches: impl Fn(f64),
+) -> io::Result<()> {
+    let slots_of = |app: &LiveApp| app.state.fleet.read().slots().len();
+    let all_slots = directory.apps.values().map(slots_of).sum::<usize>().max(BATCH);
     folder::replace(path, |file| {
         let (mut lines, mut checksum) = (Vec::new(), Xxh3Default::new());
         let mut flush = |lines: &mut Vec<u8>| {
@@ -72,6 +80,7 @@ pub(super) fn save(path: &Path, directory: &Directory, clock: &Clock) -> io::Res
             for batch in slots.chunks(BATCH) {
                 push_servers(&mut lines, &state.fleet.read(), batch, now)?;
                 flush(&mut lines)?;
+                between_batches(batch.len() as f64 / all_slots as f64);
             }
         }
         flush(&mut lines)?;
@@ -150,6 +159,9 @@ pub(crate) fn restore(
             Line::Checksum(_) => {}
         }
     }
+    // Counted from here, since loading a large list takes a good part of it.
+    let earliest = clock.now() + life.min(GRACE);
+    directory.apps.values().for_each(|app| app.state.fleet.write().prolong(earliest));
     Ok(restored)
 }
 
@@ -181,7 +193,7 @@ impl Saved<Row> {
             return false;
         }
         let heard_at = now - Duration::from_micros(silence) - away;
-        let deadline = (heard_at + life).max(now + life.min(GRACE));
+        let deadline = heard_at + life;
         let mut fleet = app.state.fleet.write();
         let (slot, fresh) =
             fleet.put(&Listing { row, source, query_port, digest }, heard_at, deadline);

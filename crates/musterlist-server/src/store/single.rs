@@ -23,6 +23,9 @@ use crate::settings::Settings;
 
 /// Leaves time for the save itself within the 30 s of changes that a kill may lose.
 const SAVE_INTERVAL: Duration = Duration::from_secs(20);
+/// A save pauses for this long in all, so that it never competes with requests for long.
+const SAVE_PAUSES: Duration = Duration::from_secs(4);
+const LONGEST_PAUSE: Duration = Duration::from_millis(3);
 
 pub(crate) struct Single {
     clock: Clock,
@@ -31,6 +34,7 @@ pub(crate) struct Single {
     /// Locked through a save.
     saved_list: Mutex<PathBuf>,
     saving_fails: AtomicBool,
+    is_closing: AtomicBool,
 }
 
 impl Single {
@@ -42,6 +46,7 @@ impl Single {
             database: Arc::new(Mutex::new(Some(database))),
             saved_list: Mutex::new(settings.data.join("live-list.jsonl")),
             saving_fails: AtomicBool::new(false),
+            is_closing: AtomicBool::new(false),
         };
         Ok((store, catalog))
     }
@@ -96,12 +101,13 @@ impl Single {
 pub(super) async fn run(service: &Arc<Service>, store: &Arc<Single>) {
     let loading = (service.clone(), store.clone());
     _ = spawn_blocking(move || load(&loading.0, &loading.1)).await;
+    let mut next_save = service.clock.now() + SAVE_INTERVAL;
     _ = service.loaded.set(());
     loop {
-        let next_save = service.clock.now() + SAVE_INTERVAL;
         while service.clock.now() < next_save {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
+        next_save = service.clock.now() + SAVE_INTERVAL;
         let saving = (service.clone(), store.clone());
         _ = spawn_blocking(move || save(&saving.0, &saving.1)).await;
     }
@@ -109,6 +115,7 @@ pub(super) async fn run(service: &Arc<Service>, store: &Arc<Single>) {
 
 /// Saves the live list, unless that would replace a whole one by a part, and lets go of the folder.
 pub(super) async fn close(service: &Arc<Service>, store: &Arc<Single>) {
+    store.is_closing.store(true, Ordering::Relaxed);
     let (service, store) = (service.clone(), store.clone());
     let close = move || {
         if service.loaded.initialized() {
@@ -134,7 +141,12 @@ fn load(service: &Service, store: &Single) {
 
 fn save(service: &Service, store: &Single) {
     let path = store.saved_list.lock();
-    let saved = saved_list::save(&path, &service.directory.load_full(), &service.clock);
+    let pause = |share| {
+        if !store.is_closing.load(Ordering::Relaxed) {
+            std::thread::sleep(SAVE_PAUSES.mul_f64(share).min(LONGEST_PAUSE));
+        }
+    };
+    let saved = saved_list::save(&path, &service.directory.load_full(), &service.clock, pause);
     let failed_before = store.saving_fails.swap(saved.is_err(), Ordering::Relaxed);
     match saved {
         Err(error) if !failed_before => {
