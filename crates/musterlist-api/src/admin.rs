@@ -92,7 +92,7 @@ impl App {
         if self.open && matches!(self.verification, VerificationMode::None | VerificationMode::Tcp)
         {
             let rule = "must be udp-echo, enet or a2s in an open app, where anyone can heartbeat \
-                        (for a local test, --allow-private is enough)";
+                        (for a local test, just allow private addresses)";
             return Err(Invalid::new("verification", rule));
         }
         check_cap("maxServers", self.max_servers)?;

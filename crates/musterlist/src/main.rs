@@ -3,6 +3,7 @@
 mod commands;
 mod connection;
 mod data_folder;
+mod flag_file;
 mod paste;
 mod terminal;
 

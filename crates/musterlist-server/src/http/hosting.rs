@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use axum::extract::{Request, State};
 use musterlist_api::{DelistAnswer, ErrorBody, Heartbeat, HeartbeatAnswer};
 
 use super::reply::Json;
 use super::request::{self, Caller, Segments};
+use crate::admission::Writer;
 use crate::refusal::Refusal;
 use crate::service::Service;
 
@@ -37,9 +39,7 @@ pub(super) async fn heartbeat(
     caller: Caller,
     request: Request,
 ) -> Result<Json<HeartbeatAnswer>, Refusal> {
-    let (head, body) = request.into_parts();
-    let writer = service.authorize(request::token(&head.headers), caller.source).await?;
-    let body = request::read(body, Heartbeat::MAX_BYTES).await?;
+    let (writer, body) = receive(&service, &caller, request).await?;
     service.heartbeat(&writer, &body).await.map(Json)
 }
 
@@ -53,10 +53,19 @@ pub(super) async fn check(
     caller: Caller,
     request: Request,
 ) -> Result<Json<HeartbeatAnswer>, Refusal> {
+    let (writer, body) = receive(&service, &caller, request).await?;
+    service.check(&writer, &body).await.map(Json)
+}
+
+/// The body is read only once the token has passed.
+async fn receive(
+    service: &Service,
+    caller: &Caller,
+    request: Request,
+) -> Result<(Writer, Bytes), Refusal> {
     let (head, body) = request.into_parts();
     let writer = service.authorize(request::token(&head.headers), caller.source).await?;
-    let body = request::read(body, Heartbeat::MAX_BYTES).await?;
-    service.check(&writer, &body).await.map(Json)
+    Ok((writer, request::read(body, Heartbeat::MAX_BYTES).await?))
 }
 
 /// Takes a server off the list at once.

@@ -62,12 +62,12 @@ export function snippets(url, app, token) {
       { title: "Read the list", code: `curl ${quoted(`${listUrl(url, app)}?hasSlots=true`)}` },
     ],
     JavaScript: [
-      { title: "Read the list", note: "After npm install musterlist.", code: javascript(url, app) },
+      { title: "Read the list", note: "With the musterlist package; see docs/javascript.md.", code: javascript(url, app) },
     ],
     Rust: [
       {
         title: "List a server",
-        note: `After cargo add musterlist-client. ${condition}`,
+        note: `With the musterlist-client crate; see docs/rust.md. ${condition}`,
         code: rustHost(url, isPlain, token),
       },
       { title: "Read the list", code: rustReader(url, app) },

@@ -59,8 +59,9 @@ pub(crate) fn port(text: &str) -> Result<u16, &'static str> {
     text.parse().ok().filter(|&port| port != 0).ok_or("a port is a number from 1 to 65535")
 }
 
-fn network(text: &str) -> Result<IpNet, &'static str> {
-    musterlist_api::admin::parse_network(text).ok_or("expected a network such as 192.0.2.0/24")
+pub(crate) fn network(text: &str) -> Result<IpNet, &'static str> {
+    musterlist_api::admin::parse_network(text.trim())
+        .ok_or("expected an address, or a network such as 192.0.2.0/24")
 }
 
 /// Splits `HOST[:PORT]`, where an IPv6 address needs brackets only before a port.

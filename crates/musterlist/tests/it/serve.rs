@@ -122,12 +122,12 @@ fn a_config_file_ranks_below_the_environment_and_flags() {
     assert_eq!(life(&[("MUSTERLIST_SERVER_TTL", "200")], &["--server-ttl", "300"]), 300);
 
     for (text, cause) in [
-        ("\nrate-limt = 5", "line 2: rate-limt: no such key"),
-        ("rate-limit = 'many'", "line 1: rate-limit: invalid value 'many'"),
-        ("rate-limit = -1", "line 1: rate-limit: invalid value '-1'"),
-        ("plain-http = 'perhaps'", "line 1: plain-http: invalid value 'perhaps'"),
-        ("listen = ['a', 'b']", "line 1: listen: this takes one"),
-        ("rate_limit = 1\nrate-limit = 2", "set twice"),
+        ("\nrate-limt = 5", "line 2: unknown key rate-limt"),
+        ("rate-limit = 'many'", "line 1: rate-limit: invalid digit found in string (found 'many')"),
+        ("rate-limit = -1", "line 1: rate-limit: -1 is not in 0..=4294967295"),
+        ("plain-http = 'perhaps'", "line 1: plain-http must be true or false"),
+        ("listen = ['a', 'b']", "line 1: listen takes one value"),
+        ("rate_limit = 1\nrate-limit = 2", "given twice"),
         ("listen = 127.0.0.1:80", "line 1"),
     ] {
         fs::write(&file, text).unwrap();

@@ -11,6 +11,7 @@ use musterlist_server::{Settings, Tls};
 
 use super::runtime::LogFormat;
 use super::tls_flags::{HTTPS_ADDRESS, TlsFlags};
+use crate::commands::lan::network;
 use crate::data_folder::data_folder;
 
 #[derive(clap::Args)]
@@ -125,11 +126,6 @@ impl Args {
 pub(super) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let addresses = text.to_socket_addrs().into_iter().flatten();
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or("give an address and a port, like 0.0.0.0:8080")
-}
-
-pub(super) fn network(text: &str) -> Result<IpNet, &'static str> {
-    musterlist_api::admin::parse_network(text.trim())
-        .ok_or("give an address, or a network like 10.0.0.0/8")
 }
 
 fn base_url(text: &str) -> Result<String, musterlist_client::Error> {

@@ -57,7 +57,7 @@ pub(crate) struct BeaconArgs {
     listen: Option<std::net::SocketAddr>,
     /// A proxy in front, which may open any number of connections (repeatable)
     #[arg(long, env = "MUSTERLIST_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',')]
-    #[arg(value_parser = flags::network)]
+    #[arg(value_parser = super::lan::network)]
     trusted_proxy: Vec<ipnet::IpNet>,
     /// The folder for certificates from --acme [default: the platform's data folder]
     #[arg(long, env = "MUSTERLIST_DATA", value_name = "DIR")]
