@@ -11,6 +11,8 @@ use crate::column::{Column, fits_menu};
 use crate::servers::Servers;
 
 const MOST_MENUS: usize = 16;
+/// Among so few servers, having no value in common does not mark a key as an id.
+const FEW_SERVERS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Keys {
@@ -30,6 +32,14 @@ enum Key {
 }
 
 impl Key {
+    /// How many servers have it.
+    fn len(&self) -> usize {
+        match self {
+            Self::Shared(shared) => shared.1.len(),
+            Self::Lone { .. } => 1,
+        }
+    }
+
     fn column(&self, servers: &Servers) -> Cow<'_, Column> {
         match self {
             Self::Shared(shared) => Cow::Borrowed(&shared.1),
@@ -57,10 +67,7 @@ impl Keys {
         servers: &Servers,
     ) {
         let key = self.keys.get_mut(name);
-        let others = match &key {
-            Some(Key::Shared(shared)) => shared.1.len(),
-            lone => usize::from(lone.is_some()),
-        } - usize::from(old.is_some());
+        let others = key.as_deref().map_or(0, Key::len) - usize::from(old.is_some());
         let Some(key) = key.filter(|_| others > 0) else {
             self.keys.remove(name);
             self.keys.extend(new.map(|new| {
@@ -93,8 +100,12 @@ impl Keys {
         }
     }
 
-    /// The commonest values of the commonest keys.
-    pub(crate) fn menus(&self, servers: &Servers) -> BTreeMap<String, Vec<ValueCount>> {
+    /// The commonest values of the commonest keys, among `listed` servers.
+    pub(crate) fn menus(
+        &self,
+        listed: usize,
+        servers: &Servers,
+    ) -> BTreeMap<String, Vec<ValueCount>> {
         let menu = |key: &str| {
             let column = self.column(key, servers);
             let spell = |slot| {
@@ -111,6 +122,13 @@ impl Keys {
                 }
             })
         };
-        self.menus.iter().take(MOST_MENUS).map(|(_, key)| (key.to_string(), menu(key))).collect()
+        let mut of_few = BTreeSet::new();
+        if listed <= FEW_SERVERS {
+            let fitting = self.keys.iter().filter(|(name, _)| !name.is_empty() && fits_menu(name));
+            of_few.extend(fitting.map(|(name, key)| (Reverse(key.len()), name.clone())));
+        }
+        let keys = if listed <= FEW_SERVERS { &of_few } else { &self.menus };
+        let menus = keys.iter().take(MOST_MENUS).map(|(_, key)| (key.to_string(), menu(key)));
+        menus.filter(|(_, menu)| !menu.is_empty()).collect()
     }
 }

@@ -154,8 +154,8 @@ impl Index {
     }
 
     /// The totals of the listed servers, and what their filter menus offer: up to 32 versions, and
-    /// as many values of up to 16 meta keys. Nothing over 64 characters is offered, nor a key of
-    /// which no two servers share a value.
+    /// as many values of up to 16 meta keys. Nothing over 64 characters is offered, nor, among
+    /// more than 8 servers, a key of which no two share a value.
     pub fn summary(&self) -> Summary {
         self.shelves[1].summary(&self.servers)
     }

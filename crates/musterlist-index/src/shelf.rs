@@ -97,7 +97,7 @@ impl Shelf {
             servers: self.len() as u32,
             players: self.total_players,
             versions: self.versions.menu(spell, |_| {}),
-            meta: self.meta.menus(servers),
+            meta: self.meta.menus(self.len(), servers),
             ..Summary::default()
         }
     }

@@ -30,7 +30,8 @@ pub(crate) fn check(summary: &Summary, plain: &Plain) {
     assert_eq!(summary.versions, versions);
 
     let fits = |text: &str| text.chars().count() <= 64;
-    keys.retain(|_, values| values.iter().any(|((text, _), count)| *count > 1 && fits(text)));
+    let offered = |text: &str, count| (count > 1 || counts.listed <= 8) && fits(text);
+    keys.retain(|_, values| values.iter().any(|((text, _), count)| offered(text, *count)));
     assert!(summary.meta.keys().eq(keys.keys()));
     for (key, menu) in &summary.meta {
         assert!(menu.len() <= 32 && menu.is_sorted_by_key(|item| !item.servers));
@@ -61,10 +62,20 @@ fn index_of(metas: impl IntoIterator<Item = serde_json::Value>) -> Index {
 fn menus_keep_spellings_and_leave_out_what_no_menu_can_use() {
     let maps = ["Coastline", "Coastline", "COASTLINE", "Dunes"];
     let rules = "x".repeat(65);
-    let index = index_of((0..4).map(|n| json!({"map": maps[n], "owner": n, "rules": rules})));
+    let index = index_of((0..12).map(|n| json!({"map": maps[n % 4], "owner": n, "rules": rules})));
     assert_eq!(
         json!(index.summary().meta),
-        json!({"map": [{"value": "Coastline", "servers": 3}, {"value": "Dunes", "servers": 1}]})
+        json!({"map": [{"value": "Coastline", "servers": 9}, {"value": "Dunes", "servers": 3}]})
+    );
+}
+
+#[test]
+fn a_few_servers_get_menus_though_they_share_no_value() {
+    let index = index_of([json!({"map": "Bay", "mode": "duel"}), json!({"map": "Dunes"})]);
+    let one = |value| json!({"value": value, "servers": 1});
+    assert_eq!(
+        json!(index.summary().meta),
+        json!({"map": [one("Bay"), one("Dunes")], "mode": [one("duel")]})
     );
 }
 
