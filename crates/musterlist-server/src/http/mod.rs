@@ -22,7 +22,7 @@ use axum::extract::State;
 use axum::http::header::{self, HeaderValue};
 use axum::http::{Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{any, get};
 use connections::Connection;
 pub(crate) use connections::Connections;
 use hyper::body::Incoming;
@@ -44,6 +44,8 @@ use crate::tls::Https;
 
 const NO_ROUTE: &str =
     "no such route: a base URL ends before /v1, and /openapi.json lists them all";
+const NO_ADMIN: &str =
+    "no such route here: the admin API and the console are at the service's --admin-listen address";
 
 type Routes = OpenApiRouter<Arc<Service>>;
 
@@ -74,7 +76,11 @@ fn router(service: &Arc<Service>, with_admin: bool) -> Router {
         .split_for_parts();
     let (admin, admin_document) = admin::routes(service).split_for_parts();
     document.merge(admin_document);
-    let router = if with_admin { public.merge(admin) } else { public };
+    let elsewhere = any(async || Refusal::NotFound(NO_ADMIN.into()));
+    let router = match with_admin {
+        true => public.merge(admin),
+        false => public.route("/admin", elsewhere.clone()).route("/admin/{*rest}", elsewhere),
+    };
     router
         .merge(pages::routes(with_admin))
         .route("/ws", get(ping::upgrade))

@@ -208,6 +208,7 @@ export class Service {
    * @returns {Promise<Page>}
    */
   page(app, query = new Query(), options = {}) {
+    if (!(query instanceof Query)) throw new TypeError("the query must be made with new Query()");
     return this.request("GET", `/v1/apps/${encodeURIComponent(app)}/servers?${query}`, options);
   }
 
@@ -351,7 +352,10 @@ async function patiently(call, signal) {
  * @returns {Promise<Latencies>}
  */
 export async function measureLatency(locations, { signal, WebSocket = globalThis.WebSocket } = {}) {
-  if (!WebSocket) throw new TypeError("there is no global WebSocket here: pass one as an option");
+  if (!WebSocket) {
+    const cure = "pass one as an option, or run Node 20 with --experimental-websocket";
+    throw new TypeError(`there is no global WebSocket here: ${cure}`);
+  }
   const outcomes = await Promise.allSettled(
     locations.map(async ({ id, pingUrl }) => {
       const ms = pingUrl && (await roundTrip(new WebSocket(pingUrl), signal));

@@ -62,7 +62,11 @@ export function snippets(url, app, token) {
       { title: "Read the list", code: `curl ${quoted(`${listUrl(url, app)}?hasSlots=true`)}` },
     ],
     JavaScript: [
-      { title: "Read the list", note: "With the musterlist package; see docs/javascript.md.", code: javascript(url, app) },
+      {
+        title: "Read the list",
+        note: "With the musterlist package; see docs/javascript.md.",
+        code: javascript(url, app),
+      },
     ],
     Rust: [
       {

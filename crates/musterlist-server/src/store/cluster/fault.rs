@@ -46,8 +46,11 @@ impl Cause {
 
     /// Strangers read this, so it has no detail.
     pub(super) fn refusal(self) -> Refusal {
-        let word = self.word();
-        Refusal::Unavailable(format!("the store did not confirm this ({word}): try again soon"))
+        let cure = match self {
+            Self::Conflict => "an operator must rename the new app, through a node that is healthy",
+            _ => "try again soon",
+        };
+        Refusal::Unavailable(format!("the store did not confirm this ({}): {cure}", self.word()))
     }
 }
 

@@ -6,12 +6,13 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, FromRedisValue, IntoConnectionInfo, Script, TlsCertificates,
+    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, FromRedisValue, IntoConnectionInfo, Script,
+    TlsCertificates,
 };
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::fault::Fault;
+use super::fault::{Cause, Fault};
 use crate::StartError;
 use crate::settings::Settings;
 use crate::store::GRACE;
@@ -93,8 +94,17 @@ impl Valkey {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(Some(TIMEOUT));
+        let is_tls =
+            matches!(self.client.get_connection_info().addr(), ConnectionAddr::TcpTls { .. });
         let mut connection =
-            self.client.get_multiplexed_async_connection_with_config(&config).await?;
+            match self.client.get_multiplexed_async_connection_with_config(&config).await {
+                // A plain port takes our greeting for half a command, and waits for the rest.
+                Err(error) if is_tls && error.is_timeout() => {
+                    let hint = "if that port has no TLS, the URL starts with redis://";
+                    return Err(Fault::new(Cause::Unreachable, format_args!("{error}; {hint}")));
+                }
+                other => other?,
+            };
         // Without a password, a command as long as the next is refused for its length instead.
         redis::cmd("PING").exec_async(&mut connection).await?;
         redis::cmd("SCRIPT").arg("LOAD").arg(SOURCE).exec_async(&mut connection).await?;

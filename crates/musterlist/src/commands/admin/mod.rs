@@ -123,11 +123,6 @@ impl Admin {
                 "{url} refused the admin token: set {TOKEN_VARIABLE} to its token, or give its \
                  folder with --data. (A --demo has a token of its own, which it prints.)"
             )),
-            Err(Error::Refused { status: 404, body, .. })
-                if body.message.starts_with("no such route") =>
-            {
-                Err(anyhow!("{url} has no admin API: give the --admin-listen address as --url"))
-            }
             Err(Error::Refused { body, .. }) => Err(anyhow!(body.message)),
             other => Ok(other?),
         }

@@ -39,5 +39,9 @@ pub(super) fn describe(CreatedApp { status, issued }: &CreatedApp, flags: &Flags
     let trust = ca_cert.map(|path| format!("--cacert {} ", quoted(&path.to_string_lossy())));
     let curl = format!("curl {}{}", trust.unwrap_or_default(), quoted(&status.list_url));
     steps.push(format!("Read the list, in another terminal:\n  {curl}"));
+    if status.service_url.starts_with("https:") && ca_cert.is_none() {
+        let trust = "--ca-cert FILE to the first, and --cacert FILE to curl";
+        steps.push(format!("If no public authority signed the certificate, add {trust}."));
+    }
     steps.join("\n\n")
 }

@@ -23,7 +23,7 @@ use settings::Settings;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Announce each [[server]] of this TOML file, whose keys are the flags below
+    /// Announce each `[[server]]` of this TOML file, whose keys are the flags below
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     config: Option<PathBuf>,
     /// The game, for announce to run: it is announced while it runs, and its exit status passes on

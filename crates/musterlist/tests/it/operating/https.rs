@@ -57,7 +57,7 @@ fn the_client_hosts_lists_and_measures_over_https() {
     assert!(untrusting.to_string().contains("--ca-cert"), "{untrusting}");
 
     let mut list = served.command(["app", "list", "--url", &url, "--ca-cert"]);
-    assert!(failure(list.arg(authority.path("ca.pem"))).contains("has no admin API"));
+    assert!(failure(list.arg(authority.path("ca.pem"))).contains("--admin-listen address"));
 
     let beacon =
         Process::spawn(musterlist().args(["latency-beacon", "--listen=127.0.0.1:0"]).args(tls));
