@@ -5,7 +5,7 @@
 //!
 //! let fleet = Fleet::new(Game::Arena, 1000);
 //! assert_eq!(fleet.body(7), fleet.body(7));
-//! assert_eq!(fleet.row(7).server_id, fleet.row(1007).server_id);
+//! assert_eq!(fleet.row(0).server_id, fleet.row(1000).server_id);
 //! ```
 
 #![cfg(target_os = "linux")]
