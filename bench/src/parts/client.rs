@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use musterlist_client::{Browser, BrowserConfig, Host, HostConfig, ListingState, Query};
 
-use super::{Run, SERVERS};
-use crate::fleet::{Fleet, Game};
+use super::Run;
 use crate::process::output;
 use crate::service::{self, App};
 use crate::table::{Table, time, under, verdict};
@@ -23,9 +22,9 @@ pub(super) fn run(run: &Run) -> Result<()> {
         return run_in_namespace(run);
     }
     let served = run.service(&["--server-ttl", "3600"])?;
-    let app = served.launch("arena", Fleet::new(Game::Arena, SERVERS))?;
+    let app = served.launch("survival", run.untuned_fleet())?;
     let service = musterlist_client::Service::new(&format!("http://127.0.0.1:{}", served.port))?;
-    whole_list(&service, &app)?;
+    read_list(&service, &app)?;
     frames(&service, &app)
 }
 
@@ -34,35 +33,53 @@ fn run_in_namespace(run: &Run) -> Result<()> {
     let cores = format!("{},{}", run.cores.tested, run.cores.load);
     let mut command = Command::new("taskset");
     command.args(["-c", &cores, "unshare", "--map-root-user", "--net"]);
-    command.args(["sh", "-c", "ip link set lo up && exec \"$0\" client"]).arg(env::current_exe()?);
+    command.args(["sh", "-c", "ip link set lo up && exec \"$0\" client --servers \"$1\""]);
+    command.arg(env::current_exe()?).arg(run.options.servers.to_string());
     let report = output(command.env(INSIDE, "1"))?;
     report.lines().skip(1).for_each(|line| println!("{line}"));
     Ok(())
 }
 
-fn whole_list(service: &musterlist_client::Service, app: &App) -> Result<()> {
-    let mut table = Table::new("Reading 100,000 servers", &["Way", "Best of 5", "Target"]);
-    let crawl = best(|| {
+fn read_list(service: &musterlist_client::Service, app: &App) -> Result<()> {
+    let (all, page) = (app.fleet.size, u64::from(Query::DEFAULT_LIMIT));
+    let title = format!("Reading a list of {all} servers of the untuned fleet");
+    let mut table = Table::new(&title, &["Way", "Best of 5", "Target"]);
+    let first = best(page, || Ok(service.page(&app.id, &Query::new())?.servers.len() as u64))?;
+    table.row("a page: `Service::page`", &[time(first), String::new()]);
+    let crawl = best(all, || {
         let count = service.crawl(&app.id, &Query::new()).try_fold(0, |n, row| row.map(|_| n + 1));
         Ok(count?)
     })?;
-    table.row("`Service::crawl`", &[time(crawl), under(crawl, 2000)]);
-    for (flags, mark) in [(&["--all", "--json"][..], "\"sources\""), (&["--all"], "\n")] {
-        let taken = best(|| {
-            let mut browse = service::command()?;
-            browse.args(["browse", "--url", service.url(), "--app", &app.id]).args(flags);
-            Ok(output(&mut browse)?.trim().matches(mark).count() as u64)
-        })?;
-        table.row(&format!("`browse {}`", flags.join(" ")), &[time(taken), String::new()]);
+    table.row("all: `Service::crawl`", &[time(crawl), under(crawl, 2000)]);
+
+    let browse = |flags: &[&str]| {
+        let mut browse = service::command()?;
+        browse.args(["browse", "--url", service.url(), "--app", &app.id]).args(flags);
+        anyhow::Ok(browse)
+    };
+    let mut curl = Command::new("curl");
+    curl.args([
+        "--silent",
+        "--compressed",
+        &format!("{}/v1/apps/{}/servers", service.url(), app.id),
+    ]);
+    for (name, mut command, rows, mark) in [
+        ("a page: `curl`, for comparison", curl, page, "\"serverId\""),
+        ("a page: `browse --json`", browse(&["--json"])?, page, "\"sources\""),
+        ("all: `browse --all --json`", browse(&["--all", "--json"])?, all, "\"sources\""),
+        ("all: `browse --all`", browse(&["--all"])?, all, "\n"),
+    ] {
+        let taken = best(rows, || Ok(output(&mut command)?.trim().matches(mark).count() as u64))?;
+        table.row(name, &[time(taken), String::new()]);
     }
     Ok(())
 }
 
-fn best(mut read: impl FnMut() -> Result<u64>) -> Result<Duration> {
+fn best(rows: u64, mut read: impl FnMut() -> Result<u64>) -> Result<Duration> {
     (0..ROUNDS).try_fold(Duration::MAX, |best, _| {
         let start = Instant::now();
         let count = read()?;
-        ensure!(count == SERVERS, "{count} servers were read");
+        ensure!(count == rows, "{count} servers were read, not {rows}");
         Ok(best.min(start.elapsed()))
     })
 }

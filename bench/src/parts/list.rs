@@ -48,8 +48,9 @@ pub(super) fn tuned(run: &Run) -> Result<()> {
 
 pub(super) fn untuned(run: &Run) -> Result<()> {
     let service = run.service(&[])?;
-    let app = service.launch("survival", Fleet::new(Game::Survival, SERVERS))?;
-    let mut rows = Rows::new(run, "100,000 servers of the untuned fleet", &service, &app, None)?;
+    let app = service.launch("survival", run.untuned_fleet())?;
+    let title = format!("{} servers of the untuned fleet", app.fleet.size);
+    let mut rows = Rows::new(run, &title, &service, &app, None)?;
     let beats = service.beat(std::slice::from_ref(&app))?;
     MAIN.into_iter().try_for_each(|shape| rows.list(shape))?;
     beats.stop()?;

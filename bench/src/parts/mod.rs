@@ -13,6 +13,7 @@ mod soak;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::fleet::{Fleet, Game};
 use crate::process::Cores;
 use crate::service::Service;
 use crate::wrk::{self, Cost};
@@ -37,6 +38,9 @@ pub struct Options {
     /// Leave out PostgreSQL
     #[arg(long, global = true)]
     no_postgres: bool,
+    /// The size of the fleet in the parts untuned, restart and client
+    #[arg(long, global = true, default_value_t = SERVERS, value_parser = clap::value_parser!(u64).range(100..=SERVERS))]
+    servers: u64,
 }
 
 #[derive(Clone, Copy, Subcommand)]
@@ -53,7 +57,7 @@ enum Part {
     Hostile,
     /// Resident memory: at rest, after turnover, and with keys chosen to waste it
     Memory,
-    /// A start with 100,000 saved servers, and then HTTPS beside nginx
+    /// A start with a saved list, and then HTTPS beside nginx
     Restart,
     /// Nodes on Valkey, beside one node alone
     Cluster,
@@ -65,7 +69,7 @@ enum Part {
         #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=600))]
         minutes: u64,
     },
-    /// The client library and the command: an idle frame, and reading 100,000 servers
+    /// The client library and the command: an idle frame, and reading the list
     Client,
 }
 
@@ -115,6 +119,11 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 impl Run {
+    /// A fleet that nothing was tuned on, of the size that was asked for.
+    fn untuned_fleet(&self) -> Fleet {
+        Fleet::new(Game::Survival, self.options.servers)
+    }
+
     /// Whether the row with this name is to be measured.
     fn wants(&self, row: &str) -> bool {
         let only = &self.options.only;

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use musterlist_api::{Page, Query};
 
-use super::{DRAWN, Run, SERVERS};
-use crate::fleet::{Fleet, Game};
+use super::{DRAWN, Run};
 use crate::http::{Connection, request};
 use crate::peers::Nginx;
 use crate::process::{Process, free_port};
@@ -19,7 +18,7 @@ use crate::wrk;
 
 pub(super) fn run(run: &Run) -> Result<()> {
     let service = run.service(&[])?;
-    let app = service.launch("arena", Fleet::new(Game::Arena, SERVERS))?;
+    let app = service.launch("survival", run.untuned_fleet())?;
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
     let pem = service.folder.path().join("tls.pem");
     fs::write(pem, made.cert.pem() + &made.key_pair.serialize_pem())?;
@@ -57,9 +56,10 @@ fn restart(run: &Run, old: Service, app: &App, tls_port: u16) -> Result<Service>
         std::thread::sleep(Duration::from_millis(10));
     };
     let (ready, cpu) = (start.elapsed(), service.process.cpu()?);
-    ensure!(u64::from(first.total_servers) == SERVERS, "the first list was not whole");
+    ensure!(u64::from(first.total_servers) == app.fleet.size, "the first list was not whole");
 
-    let mut table = Table::new("A restart with 100,000 servers", &["Step", "Time", "Target"]);
+    let title = format!("A restart with {} servers of the untuned fleet", app.fleet.size);
+    let mut table = Table::new(&title, &["Step", "Time", "Target"]);
     table.row("from SIGTERM to the exit, saving the list", &[time(stopping), String::new()]);
     let name = format!("from the start to the first list, whole after {refusals} answers of 503");
     table.row(&name, &[time(ready), under(ready, 2000)]);
@@ -88,7 +88,7 @@ fn https(run: &Run, service: &Service, app: &App, tls_port: u16) -> Result<()> {
         anyhow::Ok(())
     };
     // So that no restored server expires while it is measured.
-    let beats = || (SERVERS..SERVERS * 3).map(|beat| app.heartbeat(beat));
+    let beats = || (app.fleet.size..app.fleet.size * 3).map(|beat| app.heartbeat(beat));
     service.connect()?.ask_all(beats())?;
     row("heartbeat", &mut beats(), request("GET", "/answer", "", ""))?;
     const CLOSE: &str = "Connection: close\r\n";
