@@ -125,7 +125,7 @@ pub(crate) fn explain(url: &str, error: &io::Error) -> Error {
         let cause = match error {
             rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
                 "its certificate comes from an unknown authority; if that is your own, trust it \
-                 (--ca-cert FILE)"
+                 (--ca-cert FILE, or in code trust_ca or ca_pem)"
                     .to_owned()
             }
             rustls::Error::InvalidCertificate(CertificateError::Other(other))
