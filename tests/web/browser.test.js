@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { joinAddress } from "../../crates/musterlist-server/web/shared/format.js";
+import { joinAddress } from "../../crates/musterlist-server/web/common/format.js";
 import {
   becomes,
   checkAccessibility,

@@ -33,8 +33,8 @@ macro_rules! sources {
 }
 
 const CLIENT: &[Source] = sources!("client": "musterlist.js");
-const LOOK: &[Source] = sources!("shared": "icon.svg" "base.css" "controls.css" "content.css");
-const SHARED: &[Source] = sources!("shared":
+const LOOK: &[Source] = sources!("common": "icon.svg" "base.css" "controls.css" "content.css");
+const COMMON: &[Source] = sources!("common":
     "controls.js" "dialog.js" "dom.js" "format.js" "icons.js" "server.js" "states.js" "storage.js"
     "table.js"
 );
@@ -53,9 +53,9 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     base-uri 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 static PUBLIC_ASSETS: LazyLock<Assets> =
-    LazyLock::new(|| Assets::new(&[LOOK, CLIENT, SHARED, BROWSER]));
+    LazyLock::new(|| Assets::new(&[LOOK, CLIENT, COMMON, BROWSER]));
 static CONSOLE_ASSETS: LazyLock<Assets> =
-    LazyLock::new(|| Assets::new(&[LOOK, CLIENT, SHARED, CONSOLE]));
+    LazyLock::new(|| Assets::new(&[LOOK, CLIENT, COMMON, CONSOLE]));
 
 /// The pages' routes; the console's only if `with_admin`.
 pub(super) fn routes(with_admin: bool) -> Router<Arc<Service>> {

@@ -1,12 +1,12 @@
 // The dialog for one server, which is open whenever the URL names one.
 
 /** @import { Screen } from "./results.js" */
-import { copyButton } from "../shared/controls.js";
-import { openDialog } from "../shared/dialog.js";
-import { focusKey, h, isolated } from "../shared/dom.js";
-import { joinAddress } from "../shared/format.js";
-import { serverFacts } from "../shared/server.js";
-import { explain } from "../shared/states.js";
+import { copyButton } from "../common/controls.js";
+import { openDialog } from "../common/dialog.js";
+import { focusKey, h, isolated } from "../common/dom.js";
+import { joinAddress } from "../common/format.js";
+import { serverFacts } from "../common/server.js";
+import { explain } from "../common/states.js";
 import { whereabouts } from "./rows.js";
 
 /** @type {{ id: string, dialog?: HTMLDialogElement }} */

@@ -1,7 +1,7 @@
 // Which of a game's meta keys deserve a menu or a column.
 
 /** @import { Server, Summary, ValueCount } from "../client/musterlist.js" */
-import { metaValue } from "../shared/format.js";
+import { metaValue } from "../common/format.js";
 
 const FAMILIAR = ["map", "mode", "location"];
 

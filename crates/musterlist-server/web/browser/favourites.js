@@ -1,6 +1,6 @@
 // The player's favourites in one app. They are kept by id, so a server that moves is found again.
 
-import { recall, remember } from "../shared/storage.js";
+import { recall, remember } from "../common/storage.js";
 
 // One request names at most 100 ids, in a query of at most 8 KiB that has other things to say too.
 const MOST = 100;

@@ -3,9 +3,9 @@
 /** @import { ValueCount } from "../client/musterlist.js" */
 /** @import { List } from "./list.js" */
 /** @import { View } from "./view.js" */
-import { button, searchBox } from "../shared/controls.js";
-import { defused, fill, h } from "../shared/dom.js";
-import { capitalized, number } from "../shared/format.js";
+import { button, searchBox } from "../common/controls.js";
+import { defused, fill, h } from "../common/dom.js";
+import { capitalized, number } from "../common/format.js";
 import { facets } from "./facets.js";
 import { DEFAULT_SORT, isFiltered, NO_FILTERS } from "./view.js";
 

@@ -2,10 +2,10 @@
 
 /** @import { Screen } from "./results.js" */
 import { Service } from "../client/musterlist.js";
-import { button } from "../shared/controls.js";
-import { openDialog } from "../shared/dialog.js";
-import { byId, fill, h } from "../shared/dom.js";
-import { clockTime, counted } from "../shared/format.js";
+import { button } from "../common/controls.js";
+import { openDialog } from "../common/dialog.js";
+import { byId, fill, h } from "../common/dom.js";
+import { clockTime, counted } from "../common/format.js";
 import { syncDetails } from "./details.js";
 import { Favourites } from "./favourites.js";
 import { mountFilters } from "./filters.js";

@@ -5,9 +5,9 @@
 /** @import { List } from "./list.js" */
 /** @import { View } from "./view.js" */
 import { MusterlistError } from "../client/musterlist.js";
-import { button, pager } from "../shared/controls.js";
-import { counted } from "../shared/format.js";
-import { blank, failure, loading, notice, staleNotice } from "../shared/states.js";
+import { button, pager } from "../common/controls.js";
+import { counted } from "../common/format.js";
+import { blank, failure, loading, notice, staleNotice } from "../common/states.js";
 import { serverTable } from "./rows.js";
 import { isByLatency, isFiltered, NO_FILTERS } from "./view.js";
 

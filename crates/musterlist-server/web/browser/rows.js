@@ -1,13 +1,13 @@
 // The table of servers.
 
 /** @import { Server } from "../client/musterlist.js" */
-/** @import { Column } from "../shared/table.js" */
+/** @import { Column } from "../common/table.js" */
 /** @import { Screen } from "./results.js" */
-import { button, copyButton } from "../shared/controls.js";
-import { h, isolated } from "../shared/dom.js";
-import { capitalized, joinAddress, metaText, metaValue } from "../shared/format.js";
-import { occupancy, serverTitle } from "../shared/server.js";
-import { table } from "../shared/table.js";
+import { button, copyButton } from "../common/controls.js";
+import { h, isolated } from "../common/dom.js";
+import { capitalized, joinAddress, metaText, metaValue } from "../common/format.js";
+import { occupancy, serverTitle } from "../common/server.js";
+import { table } from "../common/table.js";
 import { columnKeys } from "./facets.js";
 
 /** @param {Server[]} servers @param {Screen} screen */

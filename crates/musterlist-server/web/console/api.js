@@ -2,7 +2,7 @@
 
 /** @import { Server } from "../client/musterlist.js" */
 import { MusterlistError, Service } from "../client/musterlist.js";
-import { recall, remember } from "../shared/storage.js";
+import { recall, remember } from "../common/storage.js";
 
 /** @typedef {"udp-echo" | "enet" | "a2s" | "tcp" | "none"} Mode */
 

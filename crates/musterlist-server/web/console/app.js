@@ -1,12 +1,12 @@
 // One app: its heading, and the tab that is open.
 
-/** @import { Child } from "../shared/dom.js" */
+/** @import { Child } from "../common/dom.js" */
 /** @import { App } from "./api.js" */
 /** @import { View } from "./layout.js" */
 import { MusterlistError } from "../client/musterlist.js";
-import { h, isolated } from "../shared/dom.js";
-import { icon } from "../shared/icons.js";
-import { blank } from "../shared/states.js";
+import { h, isolated } from "../common/dom.js";
+import { icon } from "../common/icons.js";
+import { blank } from "../common/states.js";
 import { admin, appPath, publicUrl } from "./api.js";
 import { bansTab } from "./bans.js";
 import { badge, card, navLink } from "./layout.js";

@@ -1,13 +1,13 @@
 // Every app, and the dialog that makes one.
 
-/** @import { Column } from "../shared/table.js" */
+/** @import { Column } from "../common/table.js" */
 /** @import { App, IssuedToken } from "./api.js" */
 /** @import { View } from "./layout.js" */
-import { button } from "../shared/controls.js";
-import { h, isolated } from "../shared/dom.js";
-import { number } from "../shared/format.js";
-import { blank } from "../shared/states.js";
-import { table } from "../shared/table.js";
+import { button } from "../common/controls.js";
+import { h, isolated } from "../common/dom.js";
+import { number } from "../common/format.js";
+import { blank } from "../common/states.js";
+import { table } from "../common/table.js";
 import { admin, appPath, issuedTokens } from "./api.js";
 import { traits } from "./app.js";
 import { field, formDialog, input } from "./forms.js";

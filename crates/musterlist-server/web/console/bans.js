@@ -1,11 +1,11 @@
 // An app's bans.
 
-/** @import { Column } from "../shared/table.js" */
+/** @import { Column } from "../common/table.js" */
 /** @import { App, Ban } from "./api.js" */
-import { button, pager } from "../shared/controls.js";
-import { fill, h, isolated } from "../shared/dom.js";
-import { blank } from "../shared/states.js";
-import { table } from "../shared/table.js";
+import { button, pager } from "../common/controls.js";
+import { fill, h, isolated } from "../common/dom.js";
+import { blank } from "../common/states.js";
+import { table } from "../common/table.js";
 import { admin, appPath } from "./api.js";
 import { confirm, field, formDialog, input } from "./forms.js";
 import { card, heading } from "./layout.js";

@@ -1,10 +1,10 @@
 // Labelled fields, and forms that show the service's refusal and keep what was typed.
 
-/** @import { Attributes, Child } from "../shared/dom.js" */
-import { button } from "../shared/controls.js";
-import { openDialog } from "../shared/dialog.js";
-import { h } from "../shared/dom.js";
-import { explain } from "../shared/states.js";
+/** @import { Attributes, Child } from "../common/dom.js" */
+import { button } from "../common/controls.js";
+import { openDialog } from "../common/dialog.js";
+import { h } from "../common/dom.js";
+import { explain } from "../common/states.js";
 import { redraw } from "./api.js";
 
 let fields = 0;

@@ -1,8 +1,8 @@
 // The parts that the console's views are made of.
 
-/** @import { Child } from "../shared/dom.js" */
-import { copyButton } from "../shared/controls.js";
-import { h } from "../shared/dom.js";
+/** @import { Child } from "../common/dom.js" */
+import { copyButton } from "../common/controls.js";
+import { h } from "../common/dom.js";
 
 /** @typedef {{ title: string, content: Child[] }} View */
 

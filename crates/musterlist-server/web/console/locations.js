@@ -1,12 +1,12 @@
 // The locations, which all apps share.
 
 /** @import { Location } from "../client/musterlist.js" */
-/** @import { Column } from "../shared/table.js" */
+/** @import { Column } from "../common/table.js" */
 /** @import { View } from "./layout.js" */
-import { button } from "../shared/controls.js";
-import { h, isolated } from "../shared/dom.js";
-import { blank } from "../shared/states.js";
-import { table } from "../shared/table.js";
+import { button } from "../common/controls.js";
+import { h, isolated } from "../common/dom.js";
+import { blank } from "../common/states.js";
+import { table } from "../common/table.js";
 import { admin } from "./api.js";
 import { checkbox, confirm, field, formDialog, input } from "./forms.js";
 import { badge, card, heading } from "./layout.js";

@@ -1,9 +1,9 @@
 // The operator's console: the part of the URL after `#` names the view.
 
 /** @import { View } from "./layout.js" */
-import { button } from "../shared/controls.js";
-import { byId, fill, h } from "../shared/dom.js";
-import { failure, loading } from "../shared/states.js";
+import { button } from "../common/controls.js";
+import { byId, fill, h } from "../common/dom.js";
+import { failure, loading } from "../common/states.js";
 import { isSignedIn, signOut } from "./api.js";
 import { appView } from "./app.js";
 import { appsView } from "./apps.js";

@@ -1,10 +1,10 @@
 // How an app is doing, and how to connect a game to it.
 
 /** @import { App, Sample } from "./api.js" */
-import { button, copyButton } from "../shared/controls.js";
-import { fill, h } from "../shared/dom.js";
-import { counted } from "../shared/format.js";
-import { notice } from "../shared/states.js";
+import { button, copyButton } from "../common/controls.js";
+import { fill, h } from "../common/dom.js";
+import { counted } from "../common/format.js";
+import { notice } from "../common/states.js";
 import { admin, appPath, issuedTokens, publicUrl } from "./api.js";
 import { chart } from "./chart.js";
 import { formDialog } from "./forms.js";

@@ -1,16 +1,16 @@
 // An app's live servers, with those that players do not see and why.
 
 /** @import { Sort } from "../client/musterlist.js" */
-/** @import { Column } from "../shared/table.js" */
+/** @import { Column } from "../common/table.js" */
 /** @import { App, LiveServer } from "./api.js" */
 import { Query } from "../client/musterlist.js";
-import { button, pager, searchBox } from "../shared/controls.js";
-import { openDialog } from "../shared/dialog.js";
-import { defused, fill, h, isolated } from "../shared/dom.js";
-import { capitalized, ipAddress } from "../shared/format.js";
-import { occupancy, serverFacts, serverTitle } from "../shared/server.js";
-import { blank, failure, staleNotice } from "../shared/states.js";
-import { table } from "../shared/table.js";
+import { button, pager, searchBox } from "../common/controls.js";
+import { openDialog } from "../common/dialog.js";
+import { defused, fill, h, isolated } from "../common/dom.js";
+import { capitalized, ipAddress } from "../common/format.js";
+import { occupancy, serverFacts, serverTitle } from "../common/server.js";
+import { blank, failure, staleNotice } from "../common/states.js";
+import { table } from "../common/table.js";
 import { admin, appPath } from "./api.js";
 import { addBan } from "./bans.js";
 import { badge, card } from "./layout.js";

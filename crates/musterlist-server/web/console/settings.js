@@ -2,9 +2,9 @@
 
 /** @import { App, Mode } from "./api.js" */
 /** @import { Values } from "./forms.js" */
-import { button } from "../shared/controls.js";
-import { h, isolated } from "../shared/dom.js";
-import { number } from "../shared/format.js";
+import { button } from "../common/controls.js";
+import { h, isolated } from "../common/dom.js";
+import { number } from "../common/format.js";
 import { admin, appPath, issuedTokens, redraw } from "./api.js";
 import { checkbox, confirm, field, form, formDialog, input, select } from "./forms.js";
 import { heading, panel } from "./layout.js";

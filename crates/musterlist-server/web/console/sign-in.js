@@ -2,7 +2,7 @@
 
 /** @import { View } from "./layout.js" */
 import { MusterlistError } from "../client/musterlist.js";
-import { h } from "../shared/dom.js";
+import { h } from "../common/dom.js";
 import { signIn } from "./api.js";
 import { field, form, input } from "./forms.js";
 import { heading, panel } from "./layout.js";

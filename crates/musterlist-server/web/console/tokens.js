@@ -1,12 +1,12 @@
 // An app's tokens.
 
 /** @import { Location } from "../client/musterlist.js" */
-/** @import { Column } from "../shared/table.js" */
+/** @import { Column } from "../common/table.js" */
 /** @import { App, Token } from "./api.js" */
-import { button } from "../shared/controls.js";
-import { h } from "../shared/dom.js";
-import { blank } from "../shared/states.js";
-import { table } from "../shared/table.js";
+import { button } from "../common/controls.js";
+import { h } from "../common/dom.js";
+import { blank } from "../common/states.js";
+import { table } from "../common/table.js";
 import { admin, appPath, issuedTokens } from "./api.js";
 import { confirm, field, formDialog, select } from "./forms.js";
 import { badge, card, copyable, heading, panel } from "./layout.js";
