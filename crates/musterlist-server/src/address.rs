@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::Occupied;
 use std::iter;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use ipnet::IpNet;
 
@@ -60,6 +60,11 @@ impl Reach {
 /// Whether only an app that allows private addresses accepts `ip`.
 pub fn is_private(ip: IpAddr) -> bool {
     Reach::of(ip) == Reach::Private
+}
+
+/// Whether only this machine can reach a listener at `address`.
+pub(crate) fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
 }
 
 /// What one sender holds: an IPv4 address, or an IPv6 /64.

@@ -45,7 +45,7 @@ pub use clock::Clock;
 pub use http::serve_latency_beacon;
 pub use server::{Server, StartError};
 pub use settings::Settings;
-pub use store::admin_token_file;
+pub use store::{admin_token_file, read_admin_token};
 pub use tls::Tls;
 
 /// Property tests are seeded, so that a failure repeats.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
+use crate::address::is_loopback;
 use crate::{StartError, Tls};
 
 /// How a [`Server`](crate::Server) runs.
@@ -73,7 +74,7 @@ impl Settings {
     pub(crate) fn check(&self) -> Result<(), StartError> {
         let is_safe = self.tls.is_some() || self.plain_http || !self.trusted_proxies.is_empty();
         for address in [Some(self.listen), self.admin_listen].into_iter().flatten() {
-            if !is_safe && !address.ip().to_canonical().is_loopback() {
+            if !is_safe && !is_loopback(address) {
                 return Err(StartError::PlainHttp(address));
             }
         }

@@ -7,6 +7,7 @@ use musterlist_api::{
     DelistAnswer, Heartbeat, HeartbeatAnswer, Location, Locations, Page, Query, Row, Sort,
     SortField, Summary,
 };
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
 use super::Service;
 use crate::Error;
@@ -115,10 +116,7 @@ impl Iterator for Crawl<'_> {
 }
 
 /// `text` as one segment of a path.
-fn segment(text: &str) -> String {
-    let encode = |byte: u8| match byte {
-        b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' | b'_' | b'-' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.trim().bytes().map(encode).collect()
+fn segment(text: &str) -> PercentEncode<'_> {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
+    utf8_percent_encode(text.trim(), ESCAPED)
 }

@@ -6,6 +6,7 @@ use axum::http::uri::Authority;
 use axum::http::{Uri, header, request::Parts};
 
 use super::Caller;
+use crate::address::is_loopback;
 use crate::settings::Settings;
 use crate::tls::Https;
 
@@ -70,8 +71,4 @@ impl Origin {
             (None, _) => format!("https://{address}"),
         }
     }
-}
-
-fn is_loopback(address: SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
 }

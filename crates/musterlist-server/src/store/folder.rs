@@ -11,6 +11,11 @@ pub fn admin_token_file(data: &Path) -> PathBuf {
     data.join("admin-token")
 }
 
+/// The token in such a file, however an editor has saved it.
+pub fn read_admin_token(file: &Path) -> io::Result<String> {
+    Ok(fs::read_to_string(file)?.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
 pub(crate) fn create(data: &Path) -> Result<(), StartError> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
@@ -22,13 +27,12 @@ pub(crate) fn create(data: &Path) -> Result<(), StartError> {
 /// The folder's admin token, which is made on first use.
 pub(crate) fn stored_admin_token(data: &Path) -> Result<String, StartError> {
     let path = admin_token_file(data);
-    let token = match fs::read_to_string(&path) {
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim().to_owned()),
+    let token = match read_admin_token(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let token = secret::random("msa_", 40);
             replace(&path, |file| writeln!(file, "{token}")).map(|()| token)
         }
-        Err(error) => Err(error),
+        other => other,
     };
     token.map_err(|error| StartError::Data(path, error.to_string()))
 }

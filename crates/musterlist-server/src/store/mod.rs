@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cluster::Cluster;
-pub use folder::admin_token_file;
 pub(crate) use folder::stored_admin_token;
+pub use folder::{admin_token_file, read_admin_token};
 use single::Single;
 
 use crate::StartError;

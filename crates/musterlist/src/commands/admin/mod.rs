@@ -7,7 +7,6 @@ mod next_step;
 pub(crate) mod token;
 pub(crate) mod transfer;
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -62,14 +61,13 @@ impl Flags {
             service.url()
         );
         let path = musterlist_server::admin_token_file(&data_folder(self.data.as_deref())?);
-        let token = fs::read_to_string(&path).map_err(|error| {
+        musterlist_server::read_admin_token(&path).map_err(|error| {
             anyhow!(
                 "cannot read the admin token in {}: {error}. Start 'musterlist serve' first, give \
                  its folder with --data, or set {TOKEN_VARIABLE} (a --demo prints its own)",
                 path.display()
             )
-        })?;
-        Ok(token.trim_start_matches('\u{feff}').to_owned())
+        })
     }
 
     /// Prints `value`, as JSON or as `describe` words it.
