@@ -27,13 +27,13 @@ pub fn heartbeat(data: &[u8]) {
     let Ok(heartbeat) = Heartbeat::parse(data) else { return };
     assert_eq!(heartbeat.checked().as_ref(), Ok(&heartbeat));
     let (row, mut index) = (heartbeat.into_row(SOURCE), Index::default());
-    let slot = index.put(&row, true, 0);
-    assert_eq!(serde_json::from_slice::<Row>(index.json(slot)).unwrap(), row);
+    let row_id = index.put(&row, true, 0);
+    assert_eq!(serde_json::from_slice::<Row>(index.json(row_id)).unwrap(), row);
     let mut query = Query::new().search(&row.name);
     for (key, value) in row.meta.iter().flat_map(|meta| meta.values()).take(32) {
         query = query.meta(&key, musterlist_api::Operator::Eq, value.text());
     }
-    assert_eq!(index.select(&query, Scope::Listed).slots, [slot]);
+    assert_eq!(index.select(&query, Scope::Listed).row_ids, [row_id]);
     assert_eq!(index.summary().servers, 1);
 }
 
@@ -49,7 +49,10 @@ pub fn query(data: &[u8]) {
     let selection = index.select(&query, Scope::Listed);
     assert_eq!(selection.total as usize, found.len());
     let page = found.iter().skip(query.offset as usize).take(query.limit as usize);
-    assert!(page.map(|row| &row.server_id).eq(selection.slots.iter().map(|&slot| index.id(slot))));
+    assert!(
+        page.map(|row| &row.server_id)
+            .eq(selection.row_ids.iter().map(|&row_id| index.server_id(row_id)))
+    );
 
     // Escaping can push a query over the size limit.
     if let Ok(again) = Query::parse(&query.to_string(), rules) {

@@ -46,9 +46,9 @@ fn timings(run: &Run, game: Game) -> Vec<(&'static str, Duration)> {
     let changed = second.iter().zip(&first).filter(|(new, old)| new != old);
     let changed: Vec<&Row> = changed.map(|(new, _)| new).collect();
     timings.push(("a changed heartbeat", each(&changed, |row| index.put(row, true, tick()))));
-    let touch = |row: &Row| index.slot(&row.server_id).map(|slot| index.touch(slot, tick()));
+    let touch = |row: &Row| index.row_id(&row.server_id).map(|row_id| index.touch(row_id, tick()));
     timings.push(("an unchanged heartbeat", each(&second, touch)));
-    let remove = |row: &Row| index.slot(&row.server_id).map(|slot| index.remove(slot));
+    let remove = |row: &Row| index.row_id(&row.server_id).map(|row_id| index.remove(row_id));
     timings.push(("a delist", each(&second, remove)));
     timings
 }

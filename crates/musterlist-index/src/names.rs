@@ -7,61 +7,70 @@ use crate::texts::Texts;
 
 const BUCKET_BITS: u32 = 9;
 /// Fewer names than this are just read, which keeps a small index small.
-const FEW: u32 = 256;
+const TRIGRAM_THRESHOLD: u32 = 256;
+/// Only the rarest buckets are intersected, since each further one rules out little.
+const MOST_BUCKETS: usize = 6;
 
+/// A trigram index: the buckets give candidates, and the names themselves confirm them.
 #[derive(Default)]
-pub(crate) struct Names {
+pub(crate) struct NameIndex {
     texts: Texts,
     buckets: Vec<Bucket>,
 }
 
-/// The slots whose names have one of the trigrams with some hash.
+/// The rows whose names have one of the trigrams with some hash.
 #[derive(Clone, Default)]
 struct Bucket {
-    slots: FixedBitSet,
+    row_ids: FixedBitSet,
     len: usize,
 }
 
-impl Names {
-    pub(crate) fn get(&self, slot: u32) -> &str {
-        self.texts.get(slot)
+impl NameIndex {
+    pub(crate) fn get(&self, row_id: u32) -> &str {
+        self.texts.get(row_id)
     }
 
-    /// Names a slot that has no name.
-    pub(crate) fn insert(&mut self, slot: u32, folded: &str) {
-        self.texts.set(slot, folded);
+    /// Names a row that has no name.
+    pub(crate) fn insert(&mut self, row_id: u32, folded: &str) {
+        self.texts.set(row_id, folded);
         if !self.buckets.is_empty() {
-            self.mark(slot, true);
-        } else if slot == FEW {
+            self.set_trigrams(row_id, true);
+        } else if row_id == TRIGRAM_THRESHOLD {
+            // Row ids are handed out in order, so no higher one has a name yet.
             self.buckets = vec![Bucket::default(); 1 << BUCKET_BITS];
-            (0..=FEW).for_each(|slot| self.mark(slot, true));
+            for row_id in 0..=TRIGRAM_THRESHOLD {
+                self.set_trigrams(row_id, true);
+            }
         }
     }
 
-    pub(crate) fn remove(&mut self, slot: u32) {
+    pub(crate) fn remove(&mut self, row_id: u32) {
         if !self.buckets.is_empty() {
-            self.mark(slot, false);
+            self.set_trigrams(row_id, false);
         }
-        self.texts.set(slot, "");
+        self.texts.set(row_id, "");
     }
 
-    fn mark(&mut self, slot: u32, present: bool) {
-        for hash in trigrams(self.texts.get(slot)) {
+    /// Adds a row to the buckets of its name's trigrams, or takes it out of them.
+    fn set_trigrams(&mut self, row_id: u32, present: bool) {
+        for hash in trigrams(self.texts.get(row_id)) {
             let bucket = &mut self.buckets[hash];
-            if bucket.slots.contains(slot as usize) != present {
-                bucket.slots.grow(slot as usize + 1);
-                bucket.slots.set(slot as usize, present);
+            if bucket.row_ids.contains(row_id as usize) != present {
+                bucket.row_ids.grow(row_id as usize + 1);
+                bucket.row_ids.set(row_id as usize, present);
                 bucket.len = if present { bucket.len + 1 } else { bucket.len - 1 };
             }
         }
     }
 
-    /// Keeps the slots whose names contain `needle`.
-    pub(crate) fn narrow(&self, needle: &str, matches: &mut FixedBitSet) {
+    /// Keeps the rows whose names contain `needle`.
+    pub(crate) fn retain_matching(&self, needle: &str, matches: &mut FixedBitSet) {
         let mut buckets: Vec<&Bucket> = self.buckets_of(needle).collect();
         buckets.sort_unstable_by_key(|bucket| bucket.len);
-        buckets.iter().take(6).for_each(|bucket| matches.intersect_with(&bucket.slots));
-        self.texts.narrow(&Needle::new(needle), matches.as_mut_slice());
+        for bucket in buckets.iter().take(MOST_BUCKETS) {
+            matches.intersect_with(&bucket.row_ids);
+        }
+        self.texts.retain_matching(&Needle::new(needle), matches.as_mut_slice());
     }
 
     /// The most names that a search reads, if that is not all of them.

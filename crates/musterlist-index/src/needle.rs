@@ -5,42 +5,48 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 use wide::u8x16;
 
-/// How many places are tested at once: the width of the vectors that every processor has.
+/// How many positions are tested at once: the width of the vectors that every processor has.
 const LANES: usize = 16;
-/// With more places to test, the general search makes up for its slow start.
-const MANY_PLACES: usize = 96;
+/// With more positions to test, the general search makes up for its slow start.
+const MANY_POSITIONS: usize = 96;
 
 pub(crate) struct Needle<'a> {
     general: Finder<'a>,
     /// Each byte, repeated in every lane. Empty for a long needle.
-    spread: Vec<u8x16>,
+    splats: Vec<u8x16>,
 }
 
 impl<'a> Needle<'a> {
     pub(crate) fn new(needle: &'a str) -> Self {
-        let bytes = needle.bytes().filter(|_| needle.len() <= 2 * LANES);
-        Self { general: Finder::new(needle), spread: bytes.map(u8x16::splat).collect() }
+        let splats = if needle.len() <= 2 * LANES {
+            needle.bytes().map(u8x16::splat).collect()
+        } else {
+            Vec::new()
+        };
+        Self { general: Finder::new(needle), splats }
     }
 
     /// Whether `texts[span]` contains the needle. No branch depends on the bytes, so that a host
     /// cannot choose slow ones, and for that it reads on past the span.
     #[inline(always)]
     pub(crate) fn is_in(&self, texts: &[u8], span: Range<usize>) -> bool {
-        let places = (span.len() + 1).saturating_sub(self.general.needle().len());
-        if self.spread.is_empty() || places > MANY_PLACES || span.end + LANES > texts.len() {
+        let positions = (span.len() + 1).saturating_sub(self.general.needle().len());
+        if self.splats.is_empty() || positions > MANY_POSITIONS || span.end + LANES > texts.len() {
             return self.general.find(&texts[span]).is_some();
         }
         let mut base = 0;
-        while base < places {
-            let text = &texts[span.start + base..][..self.spread.len() + LANES - 1];
-            let mut unlike = u8x16::splat(0);
-            for (&window, &byte) in text.array_windows::<LANES>().zip(&self.spread) {
-                unlike |= u8x16::from_array(window) ^ byte;
+        while base < positions {
+            let text = &texts[span.start + base..][..self.splats.len() + LANES - 1];
+            // Lane `n` stays zero only if the whole needle matches at position `base + n`.
+            let mut differences = u8x16::splat(0);
+            for (&window, &byte) in text.array_windows::<LANES>().zip(&self.splats) {
+                differences |= u8x16::from_array(window) ^ byte;
             }
-            let alike = unlike.simd_eq(u8x16::splat(0)).to_bitmask();
-            let found = (alike.trailing_zeros() as usize) < LANES.min(places - base);
+            let matches = differences.simd_eq(u8x16::splat(0)).to_bitmask();
+            // A match in a later lane would run past the span, into the next text.
+            let found = (matches.trailing_zeros() as usize) < LANES.min(positions - base);
             base += LANES;
-            if base >= places || found {
+            if base >= positions || found {
                 return found;
             }
         }

@@ -1,5 +1,5 @@
-//! Answers a query from one shelf: filters become one bitset, whose count is the total, and an
-//! order is walked until the page is full.
+//! Answers a query from one partition: filters become one bitset, whose count is the total, and a
+//! column is scanned in order until the page is full.
 
 use std::cmp::Reverse;
 use std::iter::once;
@@ -10,17 +10,23 @@ use musterlist_api::{Query, SortField, SortKey};
 use crate::Selection;
 use crate::column::Column;
 use crate::pager::{Filter, Pager, count_passing};
-use crate::servers::Servers;
-use crate::shelf::Shelf;
+use crate::partition::Partition;
+use crate::row_store::RowStore;
 
-/// A query, and what it is put to.
-pub(crate) struct Search<'a> {
+// What it costs to sort one match, in steps of a scan, by where its sort key comes from. A meta
+// value is by far the dearest, because it is parsed out of the row's JSON.
+const SORT_COST_FIELD: u64 = 10;
+const SORT_COST_ID: u64 = 16;
+const SORT_COST_META: u64 = 2000;
+
+/// Runs one query on one partition.
+pub(crate) struct Executor<'a> {
     pub(crate) query: &'a Query,
-    pub(crate) shelf: &'a Shelf,
-    pub(crate) servers: &'a Servers,
+    pub(crate) partition: &'a Partition,
+    pub(crate) store: &'a RowStore,
 }
 
-/// Some of a shelf's servers, counted.
+/// Some of a partition's servers, counted.
 #[derive(Clone, Copy)]
 struct Matches<'a> {
     filter: Filter<'a>,
@@ -43,90 +49,107 @@ fn count_ones(words: &[usize]) -> usize {
     count
 }
 
-impl Search<'_> {
+impl Executor<'_> {
     pub(crate) fn page(&self, offset: usize, limit: usize) -> Selection {
         let bits = self.filter();
-        let everyone = Matches { filter: None, count: self.shelf.len() };
-        let matches = bits.as_ref().map_or(everyone, Matches::of);
-        let passed = self.query.cursor().map_or(0, |after| {
-            let end = self.shelf.by_id.seek(|slot| self.servers.ids.get(slot) <= after);
-            self.shelf.by_id.up_to(end).map(|slots| count_passing(matches.filter, slots)).sum()
+        let all_rows = Matches { filter: None, count: self.partition.len() };
+        let matches = bits.as_ref().map_or(all_rows, Matches::of);
+        // A cursor comes only with the order of server ids, so it amounts to an offset.
+        let before_cursor = self.query.cursor().map_or(0, |after| {
+            let end = self.partition.by_id.seek(|row_id| self.store.ids.get(row_id) <= after);
+            self.partition
+                .by_id
+                .up_to(end)
+                .map(|row_ids| count_passing(matches.filter, row_ids))
+                .sum()
         });
-        let total = matches.count - passed;
-        let mut pager = Pager::new(passed + offset, limit.min(total.saturating_sub(offset)));
+        let total = matches.count - before_cursor;
+        let mut pager = Pager::new(before_cursor + offset, limit.min(total.saturating_sub(offset)));
         if !pager.is_full() {
             self.order(matches, &mut pager);
         }
-        Selection { total: total as u32, slots: pager.page }
+        Selection { total: total as u32, row_ids: pager.page }
     }
 
-    /// Roughly how many nanoseconds [`Search::page`] takes.
+    /// Roughly how many nanoseconds [`Executor::page`] takes.
     pub(crate) fn cost(&self) -> usize {
-        let Self { query, shelf, servers } = self;
+        let Self { query, partition, store } = self;
         let conditions = query.meta.iter().map(|condition| {
-            shelf.len() / 256 + shelf.meta.column(condition.key(), servers).cost(condition)
+            partition.len() / 256 + partition.meta.column(condition.key(), store).cost(condition)
         });
         let names = query.search.as_deref().map_or(0, |needle| {
-            servers.names.candidates(needle).unwrap_or(usize::MAX).min(shelf.len())
+            store.names.candidates(needle).unwrap_or(usize::MAX).min(partition.len())
         });
         conditions.sum::<usize>() + names * 8
     }
 
-    /// The slots that pass every filter but the cursor, or `None` if there is no such filter.
+    /// The rows that pass every filter but the cursor, or `None` if there is no such filter.
     fn filter(&self) -> Option<FixedBitSet> {
-        let Self { query, shelf, servers } = self;
-        let capacity = servers.capacity();
+        let Self { query, partition, store } = self;
+        let capacity = store.capacity();
         let mut matches = None;
-        let mut narrow = |narrow: &dyn Fn(&mut FixedBitSet)| {
-            let matches = matches.get_or_insert_with(|| self.everyone());
+        // The bitset is made by the first filter, so that a query without one pays for none.
+        let mut apply = |filter: &dyn Fn(&mut FixedBitSet)| {
+            let matches = matches.get_or_insert_with(|| self.all_rows());
             if !matches.is_clear() {
-                narrow(matches);
+                filter(matches);
             }
         };
         if !query.ids.is_empty() {
-            let slots = || query.ids.iter().filter_map(|id| servers.find(id));
-            narrow(&|bits| bits.intersect_with(&slots().map(|slot| slot as usize).collect()));
+            let row_ids = || query.ids.iter().filter_map(|id| store.find(id));
+            apply(&|bits| bits.intersect_with(&row_ids().map(|row_id| row_id as usize).collect()));
         }
         match query.has_slots {
-            Some(true) => narrow(&|bits| bits.intersect_with(&servers.has_slots)),
-            Some(false) => narrow(&|bits| bits.difference_with(&servers.has_slots)),
+            Some(true) => apply(&|bits| bits.intersect_with(&store.has_slots)),
+            Some(false) => apply(&|bits| bits.difference_with(&store.has_slots)),
             None => {}
         }
         if let Some(version) = query.version.as_deref() {
-            narrow(&|bits| bits.intersect_with(&shelf.versions.having(once(version), capacity)));
+            apply(&|bits| {
+                bits.intersect_with(&partition.versions.rows_with_texts(once(version), capacity))
+            });
         }
         if let Some(most) = query.ceiling() {
             let near = query.latencies.iter().filter(|(_, ms)| **ms <= most);
-            let near = shelf.locations.having(near.map(|(id, _)| id.as_str()), capacity);
-            narrow(&|bits| bits.intersect_with(&near));
+            let near =
+                partition.locations.rows_with_texts(near.map(|(id, _)| id.as_str()), capacity);
+            apply(&|bits| bits.intersect_with(&near));
         }
         for condition in &query.meta {
-            narrow(&|bits| shelf.meta.column(condition.key(), servers).narrow(condition, bits));
+            apply(&|bits| {
+                partition.meta.column(condition.key(), store).retain_matching(condition, bits)
+            });
         }
         // Last, since it reads the name of each server that is left.
         if let Some(needle) = &query.search {
-            narrow(&|bits| servers.names.narrow(needle, bits));
+            apply(&|bits| store.names.retain_matching(needle, bits));
         }
         matches
     }
 
-    fn everyone(&self) -> FixedBitSet {
-        let mut members = self.shelf.members.clone();
-        members.grow(self.servers.capacity());
+    fn all_rows(&self) -> FixedBitSet {
+        let mut members = self.partition.members.clone();
+        members.grow(self.store.capacity());
         members
     }
 
     fn order(&self, matches: Matches<'_>, pager: &mut Pager) {
-        let Self { query, shelf, servers } = self;
+        let Self { query, partition, store } = self;
         let descending = query.order().descending;
         match &query.order().field {
             SortField::Players => self.by_players(descending, matches, pager),
             SortField::Name => {
-                self.by(&shelf.names, descending, |slot| servers.names.get(slot), matches, pager);
+                self.by_column(
+                    &partition.names,
+                    descending,
+                    |row_id| store.names.get(row_id),
+                    matches,
+                    pager,
+                );
             }
             SortField::UpdatedAt => {
-                let time = |slot| servers.updated_at[slot as usize];
-                self.by(&shelf.updated_at, descending, time, matches, pager);
+                let time = |row_id| store.updated_at[row_id as usize];
+                self.by_column(&partition.updated_at, descending, time, matches, pager);
             }
             SortField::ServerId => self.by_id(descending, matches, pager),
             SortField::Latency => self.by_latency(descending, matches, pager),
@@ -135,12 +158,12 @@ impl Search<'_> {
     }
 
     fn by_players(&self, descending: bool, matches: Matches<'_>, pager: &mut Pager) {
-        let players = |slot| self.servers.players[slot as usize];
-        self.by(&self.shelf.players, descending, players, matches, pager);
+        let players = |row_id| self.store.players[row_id as usize];
+        self.by_column(&self.partition.players, descending, players, matches, pager);
     }
 
-    /// Orders by a column that every server is in, whose value for a slot is `key`.
-    fn by<K: Ord + Clone>(
+    /// Orders by a column that every server is in, whose value for a row is `key`.
+    fn by_column<K: Ord + Clone>(
         &self,
         column: &Column,
         descending: bool,
@@ -148,39 +171,43 @@ impl Search<'_> {
         matches: Matches<'_>,
         pager: &mut Pager,
     ) {
-        let labels = &self.servers.labels;
-        match self.few(matches, 10, pager) {
-            Some(few) if descending => {
-                pager.offer_sorted(few, |slot| Reverse(key(slot)), labels);
+        let id_order = &self.store.id_order;
+        match self.rows_to_sort(matches, SORT_COST_FIELD, pager) {
+            Some(row_ids) if descending => {
+                pager.offer_sorted(row_ids, |row_id| Reverse(key(row_id)), id_order);
             }
-            Some(few) => pager.offer_sorted(few, key, labels),
-            None => column.walk(descending, matches.filter, labels, pager),
+            Some(row_ids) => pager.offer_sorted(row_ids, key, id_order),
+            None => column.scan(descending, matches.filter, id_order, pager),
         }
     }
 
     fn by_id(&self, descending: bool, matches: Matches<'_>, pager: &mut Pager) {
+        // Inverting every bit of a key reverses the order.
         let flip = if descending { u64::MAX } else { 0 };
-        let labels = &self.servers.labels;
-        match self.few(matches, 16, pager) {
-            Some(few) => pager.offer_sorted(few, |slot| labels.of(slot) ^ flip, labels),
-            None => pager.offer_list(&self.shelf.by_id, matches.filter, descending),
+        let id_order = &self.store.id_order;
+        match self.rows_to_sort(matches, SORT_COST_ID, pager) {
+            Some(row_ids) => {
+                pager.offer_sorted(row_ids, |row_id| id_order.key(row_id) ^ flip, id_order)
+            }
+            None => pager.offer_list(&self.partition.by_id, matches.filter, descending),
         }
     }
 
     fn by_meta(&self, key: &str, descending: bool, matches: Matches<'_>, pager: &mut Pager) {
-        let labels = &self.servers.labels;
-        if let Some(few) = self.few(matches, 2000, pager) {
+        let id_order = &self.store.id_order;
+        if let Some(row_ids) = self.rows_to_sort(matches, SORT_COST_META, pager) {
             return pager.offer_sorted(
-                few,
-                |slot| sort_key(self.query, slot, self.servers),
-                labels,
+                row_ids,
+                |row_id| sort_key(self.query, row_id, self.store),
+                id_order,
             );
         }
-        let column = self.shelf.meta.column(key, self.servers);
-        column.walk(descending, matches.filter, labels, pager);
+        let column = self.partition.meta.column(key, self.store);
+        column.scan(descending, matches.filter, id_order, pager);
         if !pager.is_full() {
-            let mut rest = matches.filter.unwrap_or(&self.shelf.members).clone();
-            rest.difference_with(&column.present(self.servers.capacity()));
+            // Rows without the key come last, in either direction.
+            let mut rest = matches.filter.unwrap_or(&self.partition.members).clone();
+            rest.difference_with(&column.present(self.store.capacity()));
             self.by_id(false, Matches::of(&rest), pager);
         }
     }
@@ -190,13 +217,14 @@ impl Search<'_> {
         let mut measured: Vec<_> = self.query.latencies.iter().collect();
         measured.retain(|(_, ms)| self.query.ceiling().is_none_or(|most| **ms <= most));
         measured.sort_unstable_by_key(|&(_, &ms)| if descending { !ms } else { ms });
-        let mut rest = matches.filter.unwrap_or(&self.shelf.members).clone();
+        let mut rest = matches.filter.unwrap_or(&self.partition.members).clone();
         for tied in measured.chunk_by(|a, b| a.1 == b.1) {
             let ids = tied.iter().map(|(id, _)| id.as_str());
-            let mut here = self.shelf.locations.having(ids, self.servers.capacity()).into_owned();
+            let mut here =
+                self.partition.locations.rows_with_texts(ids, self.store.capacity()).into_owned();
             here.intersect_with(&rest);
             let matches = Matches::of(&here);
-            if !pager.skips(matches.count) {
+            if !pager.try_skip(matches.count) {
                 self.by_players(true, matches, pager);
             }
             if pager.is_full() {
@@ -204,26 +232,36 @@ impl Search<'_> {
             }
             rest.difference_with(&here);
         }
+        // Rows whose latency is unknown come last, in either direction.
         self.by_players(true, Matches::of(&rest), pager);
     }
 
-    /// The matches, if sorting them at `steps_each` is cheaper than walking an order to find them.
-    fn few(&self, matches: Matches<'_>, steps_each: u64, pager: &Pager) -> Option<Vec<u32>> {
-        let (count, all) = (matches.count as u64, self.shelf.len() as u64);
-        let walk = all * count.min(pager.wanted() as u64) / count.max(1);
-        let filter = matches.filter.filter(|_| count * steps_each <= walk)?;
-        Some(ones(filter.as_slice(), matches.count))
+    /// The matches, if sorting them at `cost_each` is cheaper than scanning a column to find them.
+    fn rows_to_sort(
+        &self,
+        matches: Matches<'_>,
+        cost_each: u64,
+        pager: &Pager,
+    ) -> Option<Vec<u32>> {
+        let filter = matches.filter?;
+        let count = matches.count as u64;
+        // If the matches are spread evenly, a scan reads the share of all rows that the page needs.
+        let scan_cost =
+            self.partition.len() as u64 * count.min(pager.wanted() as u64) / count.max(1);
+        (count * cost_each <= scan_cost).then(|| ones(filter.as_slice(), matches.count))
     }
 }
 
-/// The `count` slots in a sparse bitset. Taking two from each word, whether it has them or not,
+/// The `count` rows in a sparse bitset. Taking two from each word, whether it has them or not,
 /// is faster than a branch that cannot be predicted.
 fn ones(words: &[usize], count: usize) -> Vec<u32> {
-    let (mut slots, mut end) = (vec![0; count + 1], 0);
+    // The spare element takes the writes that an empty word makes after the last real one.
+    let mut row_ids = vec![0; count + 1];
+    let mut end = 0;
     for (index, &(mut word)) in words.iter().enumerate() {
         loop {
             for _ in 0..2 {
-                slots[end] = index as u32 * usize::BITS + word.trailing_zeros();
+                row_ids[end] = index as u32 * usize::BITS + word.trailing_zeros();
                 end += usize::from(word != 0);
                 word &= word.wrapping_sub(1);
             }
@@ -232,12 +270,12 @@ fn ones(words: &[usize], count: usize) -> Vec<u32> {
             }
         }
     }
-    slots.truncate(count);
-    slots
+    row_ids.truncate(count);
+    row_ids
 }
 
-/// A slot's place in a query's order, the slow way.
-pub(crate) fn sort_key(query: &Query, slot: u32, servers: &Servers) -> SortKey {
-    let row = servers.row(slot);
-    query.sort_key(&row, query.latency_of(&row), servers.updated_at[slot as usize])
+/// A row's place in a query's order, the slow way.
+pub(crate) fn sort_key(query: &Query, row_id: u32, store: &RowStore) -> SortKey {
+    let row = store.row(row_id);
+    query.sort_key(&row, query.latency_of(&row), store.updated_at[row_id as usize])
 }

@@ -1,8 +1,8 @@
-//! A text for each slot, lying together in memory.
+//! A text for each row, lying together in memory.
 
 use crate::needle::Needle;
 
-/// As many as a word of a bitset has slots.
+/// A block has as many texts as a word of a bitset has bits, so a search takes one word to a block.
 const BLOCK: usize = usize::BITS as usize;
 
 /// Texts in blocks that are edited in place, so there is never garbage to collect.
@@ -11,37 +11,45 @@ pub(crate) struct Texts(Vec<Block>);
 
 struct Block {
     text: String,
+    /// Text `n` lies from `bounds[n]` to `bounds[n + 1]`.
     bounds: [u32; BLOCK + 1],
 }
 
 impl Texts {
     #[inline]
-    pub(crate) fn get(&self, slot: u32) -> &str {
-        let (block, index) = (&self.0[slot as usize / BLOCK], slot as usize % BLOCK);
+    pub(crate) fn get(&self, row_id: u32) -> &str {
+        let block = &self.0[row_id as usize / BLOCK];
+        let index = row_id as usize % BLOCK;
         &block.text[block.bounds[index] as usize..block.bounds[index + 1] as usize]
     }
 
-    /// Keeps the slots, given as the words of a bitset, whose texts contain `needle`.
-    pub(crate) fn narrow(&self, needle: &Needle<'_>, words: &mut [usize]) {
+    /// Keeps the rows, given as the words of a bitset, whose texts contain `needle`.
+    pub(crate) fn retain_matching(&self, needle: &Needle<'_>, words: &mut [usize]) {
         for (word, block) in words.iter_mut().zip(&self.0) {
             let mut unread = *word;
             while unread != 0 {
                 let index = unread.trailing_zeros() as usize;
                 unread &= unread - 1;
                 let span = block.bounds[index] as usize..block.bounds[index + 1] as usize;
+                // This clears the bit of a text that does not match, without a branch.
                 *word ^= usize::from(!needle.is_in(block.text.as_bytes(), span)) << index;
             }
         }
     }
 
-    /// Sets the text of a slot that is at most one past the highest so far.
-    pub(crate) fn set(&mut self, slot: u32, text: &str) {
-        if slot as usize / BLOCK == self.0.len() {
-            self.0.reserve_exact(usize::from(self.0.is_empty()));
+    /// Sets the text of a row that is at most one past the highest so far.
+    pub(crate) fn set(&mut self, row_id: u32, text: &str) {
+        if row_id as usize / BLOCK == self.0.len() {
+            if self.0.is_empty() {
+                // A first push would make room for four blocks, which a small app never fills.
+                self.0.reserve_exact(1);
+            }
             self.0.push(Block { text: String::new(), bounds: [0; BLOCK + 1] });
         }
-        let (block, index) = (&mut self.0[slot as usize / BLOCK], slot as usize % BLOCK);
-        let (start, end) = (block.bounds[index], block.bounds[index + 1]);
+        let block = &mut self.0[row_id as usize / BLOCK];
+        let index = row_id as usize % BLOCK;
+        let start = block.bounds[index];
+        let end = block.bounds[index + 1];
         make_room(&mut block.text, text.len());
         block.text.replace_range(start as usize..end as usize, text);
         for bound in &mut block.bounds[index + 1..] {

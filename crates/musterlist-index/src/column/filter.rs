@@ -1,52 +1,58 @@
-//! Which slots meet a condition. The order says where to look, and `Condition::holds` decides.
+//! Which rows meet a condition. The order says where to look, and `Condition::holds` decides.
 
 use std::borrow::Cow;
 
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Comparable, Condition, Operator, Rank};
 
-use super::{Bands, Chunk, Column, Entry, Holders, size, text};
+use super::{Column, DistinctValue, Postings, RangeBitmaps, row_count, text};
 use crate::needle::Needle;
+use crate::row_list::Position;
 
 impl Column {
-    /// Keeps the slots whose value meets `condition`.
-    pub(crate) fn narrow(&self, condition: &Condition, matches: &mut FixedBitSet) {
+    /// Keeps the rows whose value meets `condition`.
+    pub(crate) fn retain_matching(&self, condition: &Condition, matches: &mut FixedBitSet) {
         let capacity = matches.len();
         match condition.operator() {
             Operator::Eq | Operator::In => {
-                matches.intersect_with(&self.union(self.equal(condition), capacity));
+                matches.intersect_with(&self.union(self.values_equal_to(condition), capacity));
             }
             Operator::Ne => {
                 let operand = Comparable::new(condition.operand(), false).rank();
-                let same = self.ranked(operand).filter(|(value, _)| !condition.holds(*value));
+                let same =
+                    self.values_of_rank(operand).filter(|(value, _)| !condition.holds(*value));
                 matches.intersect_with(&self.present(capacity));
-                matches.difference_with(&self.union(same.map(|(_, entry)| entry), capacity));
+                matches.difference_with(&self.union(same.map(|(_, distinct)| distinct), capacity));
             }
             Operator::Lt | Operator::Le => {
-                matches.intersect_with(&self.lowest(|value| condition.holds(value), capacity));
+                matches.intersect_with(&self.rows_below(|value| condition.holds(value), capacity));
             }
             Operator::Gt | Operator::Ge => {
-                match self.bands(capacity) {
-                    Some(bands) => matches.intersect_with(bands.numeric()),
-                    None => matches.intersect_with(&self.lowest(|_| true, capacity)),
+                // The bitmaps answer only "less than", so this is every number but the low ones.
+                match self.range_bitmaps(capacity) {
+                    Some(range_bitmaps) => matches.intersect_with(range_bitmaps.numeric()),
+                    None => matches.intersect_with(&self.rows_below(|_| true, capacity)),
                 }
-                matches.difference_with(&self.lowest(|value| !condition.holds(value), capacity));
+                matches
+                    .difference_with(&self.rows_below(|value| !condition.holds(value), capacity));
             }
             Operator::Contains => {
                 let mut found = FixedBitSet::with_capacity(capacity);
                 let needle = Needle::new(condition.operand());
                 for (at, chunk) in self.chunks.iter().enumerate() {
                     if at % 8 == 0 {
-                        self.chunks[at..].iter().take(8).for_each(Chunk::warm);
-                    }
-                    chunk.search(&needle, |entry, contains| match entry.holders() {
-                        // With no branch on `contains`, which may be unpredictable.
-                        Holders::One(slot) => {
-                            found.as_mut_slice()[(slot / usize::BITS) as usize] |=
-                                usize::from(contains) << (slot % usize::BITS);
+                        for ahead in self.chunks[at..].iter().take(8) {
+                            ahead.prefetch();
                         }
-                        Holders::Group(_) if contains => self.mark(entry, &mut found),
-                        Holders::Group(_) => {}
+                    }
+                    chunk.search(&needle, |distinct, contains| match distinct.postings() {
+                        // This has no branch on `contains`, which may be unpredictable.
+                        Postings::Single(row_id) => {
+                            found.as_mut_slice()[(row_id / usize::BITS) as usize] |=
+                                usize::from(contains) << (row_id % usize::BITS);
+                        }
+                        Postings::List(_) if contains => self.add_rows_to(distinct, &mut found),
+                        Postings::List(_) => {}
                     });
                 }
                 matches.intersect_with(&found);
@@ -54,89 +60,107 @@ impl Column {
         }
     }
 
-    /// Roughly how many nanoseconds [`Column::narrow`] takes.
+    /// Roughly how many nanoseconds [`Column::retain_matching`] takes.
     pub(crate) fn cost(&self, condition: &Condition) -> usize {
         match condition.operator() {
             Operator::Eq | Operator::In => condition.equal_texts().len() * (300 + self.len / 128),
             Operator::Ne => self.len / 64,
             Operator::Contains => {
-                self.distinct * 10 + (self.len / 128 * self.distinct).min(self.len)
+                self.distinct_count * 10 + (self.len / 128 * self.distinct_count).min(self.len)
             }
-            _ if self.bands.get().is_some() => self.len / 16,
+            _ if self.range_bitmaps.get().is_some() => self.len / 16,
             _ => self.len * 2,
         }
     }
 
-    /// The slots that have a value.
+    /// The rows that have a value.
     pub(crate) fn present(&self, capacity: usize) -> Cow<'_, FixedBitSet> {
         match &self.present.0 {
             Some(present) => Cow::Borrowed(present),
-            None => self.union(self.chunks.iter().flat_map(|c| &c.entries).copied(), capacity),
+            None => {
+                self.union(self.chunks.iter().flat_map(|c| &c.distinct_values).copied(), capacity)
+            }
         }
     }
 
-    /// The slots that have one of these texts, in a column of [`text`]s.
-    pub(crate) fn having<'a>(
+    /// The rows that have one of these texts, in a column of [`text`]s.
+    pub(crate) fn rows_with_texts<'a>(
         &self,
         texts: impl Iterator<Item = &'a str>,
         capacity: usize,
     ) -> Cow<'_, FixedBitSet> {
-        let found = texts.flat_map(|wanted| self.ranked(text(wanted).rank()));
-        self.union(found.map(|(_, entry)| entry), capacity)
+        let found = texts.flat_map(|wanted| self.values_of_rank(text(wanted).rank()));
+        self.union(found.map(|(_, distinct)| distinct), capacity)
     }
 
-    /// How many slots meet an `eq` or an `in`.
+    /// How many rows meet an `eq` or an `in`.
     pub(crate) fn count(&self, condition: &Condition) -> usize {
-        self.equal(condition).map(|entry| size(&self.groups, entry)).sum()
+        self.values_equal_to(condition)
+            .map(|distinct| row_count(&self.posting_lists, distinct))
+            .sum()
     }
 
-    fn equal(&self, condition: &Condition) -> impl Iterator<Item = Entry> {
+    fn values_equal_to(&self, condition: &Condition) -> impl Iterator<Item = DistinctValue> {
         let texts = condition.equal_texts().iter();
         let mut ranks: Vec<_> = texts.map(|text| Comparable::new(text, false).rank()).collect();
         ranks.sort_unstable();
         ranks.dedup();
-        let near = ranks.into_iter().flat_map(|rank| self.ranked(rank));
-        near.filter(|(value, _)| condition.holds(*value)).map(|(_, entry)| entry)
+        let near = ranks.into_iter().flat_map(|rank| self.values_of_rank(rank));
+        near.filter(|(value, _)| condition.holds(*value)).map(|(_, distinct)| distinct)
     }
 
     /// The values of one rank: a text, or every way of writing a number.
-    fn ranked(&self, rank: Rank<&str>) -> impl Iterator<Item = (Comparable<'_>, Entry)> {
+    fn values_of_rank(
+        &self,
+        rank: Rank<&str>,
+    ) -> impl Iterator<Item = (Comparable<'_>, DistinctValue)> {
         let values = self.values_from(self.seek(|value| value.rank() < rank));
         values.take_while(move |(value, _)| value.rank() == rank)
     }
 
-    /// The slots with the lowest numbers, for as long as `low` holds.
-    fn lowest(&self, low: impl Fn(Comparable<'_>) -> bool, capacity: usize) -> FixedBitSet {
+    /// The rows with the lowest numbers, for as long as `low` holds.
+    fn rows_below(&self, low: impl Fn(Comparable<'_>) -> bool, capacity: usize) -> FixedBitSet {
         let end = self.seek(|value| value.number.is_some() && low(value));
         let end = self.values_from(end).next().and_then(|(value, _)| value.number);
         let end = end.unwrap_or(f64::INFINITY);
-        let (start, mut found) = match self.bands(capacity).and_then(|bands| bands.floor(end)) {
-            Some(cut) => cut.clone(),
-            None => (f64::NEG_INFINITY, FixedBitSet::new()),
-        };
+        // The nearest bitmap below gives most of the rows, and only the values after it are read.
+        let (start, mut found) =
+            match self.range_bitmaps(capacity).and_then(|range_bitmaps| range_bitmaps.floor(end)) {
+                Some(bound) => (bound.limit, bound.below.clone()),
+                None => (f64::NEG_INFINITY, FixedBitSet::new()),
+            };
         found.grow(capacity);
-        let (at, index) = self.seek(|value| value.number.is_some_and(|number| number < start));
-        let rest = self.chunks[at..].iter().flat_map(|chunk| &chunk.entries).skip(index);
-        rest.take_while(|entry| entry.number < end).for_each(|&entry| self.mark(entry, &mut found));
+        let Position { chunk: at, index } =
+            self.seek(|value| value.number.is_some_and(|number| number < start));
+        let rest = self.chunks[at..].iter().flat_map(|chunk| &chunk.distinct_values).skip(index);
+        // Unlike a `for` loop, `for_each` runs each chunk as a plain inner loop.
+        rest.take_while(|distinct| distinct.number < end)
+            .for_each(|&distinct| self.add_rows_to(distinct, &mut found));
         found
     }
 
-    fn bands(&self, capacity: usize) -> Option<&Bands> {
+    fn range_bitmaps(&self, capacity: usize) -> Option<&RangeBitmaps> {
         let is_worthwhile = self.present.0.is_some() && self.len >= 256 && self.len * 8 >= capacity;
-        is_worthwhile.then(|| &**self.bands.get_or_init(|| Box::new(Bands::new(self, capacity))))
+        is_worthwhile.then(|| {
+            &**self.range_bitmaps.get_or_init(|| Box::new(RangeBitmaps::new(self, capacity)))
+        })
     }
 
-    fn union(&self, entries: impl Iterator<Item = Entry>, capacity: usize) -> Cow<'_, FixedBitSet> {
-        let mut entries = entries.peekable();
-        let Some(first) = entries.next() else { return Cow::default() };
-        if let (Holders::Group(number), None) = (first.holders(), entries.peek())
-            && let Some(mirror) = &self.groups[number as usize].mirror.0
+    fn union(
+        &self,
+        distinct_values: impl Iterator<Item = DistinctValue>,
+        capacity: usize,
+    ) -> Cow<'_, FixedBitSet> {
+        let mut distinct_values = distinct_values.peekable();
+        let Some(first) = distinct_values.next() else { return Cow::default() };
+        if let (Postings::List(number), None) = (first.postings(), distinct_values.peek())
+            && let Some(bitset) = &self.posting_lists[number as usize].bitset.0
         {
-            return Cow::Borrowed(mirror);
+            return Cow::Borrowed(bitset);
         }
         let mut found = FixedBitSet::with_capacity(capacity);
-        self.mark(first, &mut found);
-        entries.for_each(|entry| self.mark(entry, &mut found));
+        self.add_rows_to(first, &mut found);
+        distinct_values.for_each(|distinct| self.add_rows_to(distinct, &mut found));
         Cow::Owned(found)
     }
 }

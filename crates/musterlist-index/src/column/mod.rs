@@ -1,71 +1,76 @@
-//! One field of many servers: its distinct values in order, each with the slots that have it.
+//! One field of many servers: its distinct values in order, each with the rows that have it.
 //!
 //! The same structure filters, sorts and counts. Its size follows the values stored: a bitset
-//! exists only beside a list of slots that is about as large.
+//! exists only beside a list of rows that is about as large.
 
-mod bands;
 mod chunk;
+mod facet;
 mod filter;
-mod menu;
-mod walk;
+mod range_bitmaps;
+mod scan;
 
 use std::sync::OnceLock;
 
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Comparable, ValueCount};
 
-use self::bands::Bands;
-use self::chunk::{Chunk, Entry, Holders};
-pub(crate) use self::menu::fits_menu;
-use crate::list::{Place, SlotList};
-use crate::servers::Servers;
+use self::chunk::{Chunk, DistinctValue, Postings};
+pub(crate) use self::facet::fits_facet;
+use self::range_bitmaps::RangeBitmaps;
+use crate::row_list::{Position, RowList};
+use crate::row_store::RowStore;
 
 #[derive(Clone, Default)]
 pub(crate) struct Column {
-    /// None is empty.
+    /// The distinct values in order, numbers before texts. No chunk is empty.
     chunks: Vec<Chunk>,
-    /// Those that are not in use are empty, and listed in `free_groups`.
-    groups: Vec<Group>,
-    free_groups: Vec<u32>,
-    /// How many groups have a spelling.
-    spelled: usize,
+    /// Those that are not in use are empty, and their numbers are in `free_lists`.
+    posting_lists: Vec<PostingList>,
+    free_lists: Vec<u32>,
+    /// How many posting lists have a spelling.
+    spelled_lists: usize,
     /// How many distinct values there are.
-    distinct: usize,
-    /// How many slots have a value.
+    distinct_count: usize,
+    /// How many rows have a value.
     len: usize,
-    present: Mirror,
+    /// The rows that have a value.
+    present: CachedBitset,
     /// Made by the first range query, and then kept up to date.
-    bands: OnceLock<Box<Bands>>,
+    range_bitmaps: OnceLock<Box<RangeBitmaps>>,
     /// Made by a summary, and dropped by any change.
-    menu: OnceLock<Box<[ValueCount]>>,
+    facet: OnceLock<Box<[ValueCount]>>,
 }
 
-/// The two or more slots that share a value.
+/// The two or more rows that share a value.
 #[derive(Clone, Default)]
-struct Group {
-    slots: SlotList,
-    mirror: Mirror,
-    /// The value as one of them sent it, if it is for a menu.
+struct PostingList {
+    row_ids: RowList,
+    bitset: CachedBitset,
+    /// The value as one of them sent it, if it may be shown in a facet.
     spelling: Option<Box<str>>,
 }
 
-/// A set of slots as a bitset too, while it is dense enough to pay for one.
+/// A set of rows as a bitset too, while it is dense enough to pay for one.
 #[derive(Clone, Default)]
-struct Mirror(Option<Box<FixedBitSet>>);
+struct CachedBitset(Option<Box<FixedBitSet>>);
 
-impl Mirror {
-    /// Follows a change to a set that now has `len` slots, and says whether it needs filling.
-    #[must_use]
-    fn follow(&mut self, slot: u32, present: bool, len: usize, capacity: usize) -> bool {
-        match &mut self.0 {
-            None => return len >= 16 && len * 64 >= capacity,
-            Some(_) if len * 128 < capacity => self.0 = None,
-            Some(bits) => {
-                bits.grow(slot as usize + 1);
-                bits.set(slot as usize, present);
-            }
+impl CachedBitset {
+    /// Adds a row to, or removes it from, a set that now has `len` rows.
+    fn update(&mut self, row_id: u32, present: bool, len: usize, capacity: usize) {
+        let Some(bits) = &mut self.0 else { return };
+        // The bitset goes at half the density at which it comes, so that a set on the threshold
+        // does not rebuild it at every change.
+        if len * 128 < capacity {
+            self.0 = None;
+        } else {
+            bits.grow(row_id as usize + 1);
+            bits.set(row_id as usize, present);
         }
-        false
+    }
+
+    /// Whether a set of `len` rows has no bitset, and is dense enough for one.
+    fn needs_building(&self, len: usize, capacity: usize) -> bool {
+        self.0.is_none() && len >= 16 && len * 64 >= capacity
     }
 }
 
@@ -84,13 +89,13 @@ impl Column {
         self.len
     }
 
-    /// Gives `slot`, which has no value, one. With a `spelling` it may be shown in a menu.
+    /// Gives `row_id`, which has no value, one. With a `spelling` it may be shown in a facet.
     pub(crate) fn insert(
         &mut self,
-        slot: u32,
+        row_id: u32,
         value: Comparable<'_>,
         spelling: Option<&str>,
-        servers: &Servers,
+        store: &RowStore,
     ) {
         if self.chunks.is_empty() {
             self.chunks = vec![Chunk::default()];
@@ -98,145 +103,175 @@ impl Column {
         let (at, found) = self.find(value);
         let (Ok(index) | Err(index)) = found;
         let chunk = &mut self.chunks[at];
-        chunk.slots += 1;
+        chunk.row_count += 1;
         if found.is_ok() {
-            let number = match chunk.entries[index].holders() {
-                Holders::Group(number) => number,
-                Holders::One(first) => self.new_group(first, spelling, servers),
+            let number = match chunk.distinct_values[index].postings() {
+                Postings::List(number) => number,
+                Postings::Single(first) => self.new_posting_list(first, spelling, store),
             };
-            self.chunks[at].entries[index].set_holders(Holders::Group(number));
-            let group = &mut self.groups[number as usize];
-            group.slots.insert(slot, &servers.labels);
-            if group.mirror.follow(slot, true, group.slots.len(), servers.capacity()) {
-                group.mirror.0 = Some(Box::new(group.slots.iter().map(|slot| slot as _).collect()));
+            self.chunks[at].distinct_values[index].set_postings(Postings::List(number));
+            let list = &mut self.posting_lists[number as usize];
+            list.row_ids.insert(row_id, &store.id_order);
+            list.bitset.update(row_id, true, list.row_ids.len(), store.capacity());
+            if list.bitset.needs_building(list.row_ids.len(), store.capacity()) {
+                list.bitset.0 =
+                    Some(Box::new(list.row_ids.iter().map(|row_id| row_id as _).collect()));
             }
         } else {
-            self.distinct += 1;
-            chunk.insert(index, value, slot);
-            if chunk.entries.len() == Chunk::MAX {
-                let upper = chunk.split(|entry| size(&self.groups, entry));
+            self.distinct_count += 1;
+            chunk.insert(index, value, row_id);
+            if chunk.distinct_values.len() == Chunk::MAX {
+                let upper = chunk.split(|distinct| row_count(&self.posting_lists, distinct));
                 self.chunks.insert(at + 1, upper);
             }
         }
         self.len += 1;
-        self.changed(slot, value, true, servers);
+        self.update_derived(row_id, value, true, store);
     }
 
-    /// Takes from `slot` the value that it was given.
-    pub(crate) fn remove(&mut self, slot: u32, value: Comparable<'_>, servers: &Servers) {
+    /// Takes from `row_id` the value that it was given.
+    pub(crate) fn remove(&mut self, row_id: u32, value: Comparable<'_>, store: &RowStore) {
         let (at, found) = self.find(value);
-        let (chunk, index) =
-            (&mut self.chunks[at], found.expect("a slot's value is in its column"));
-        chunk.slots -= 1;
-        if let Holders::Group(number) = chunk.entries[index].holders() {
-            let group = &mut self.groups[number as usize];
-            group.slots.remove(slot, &servers.labels);
-            let _ = group.mirror.follow(slot, false, group.slots.len(), servers.capacity());
-            if group.slots.len() == 1 {
-                chunk.entries[index].set_holders(Holders::One(group.slots.chunks()[0][0]));
-                self.spelled -= usize::from(std::mem::take(group).spelling.is_some());
-                self.free_groups.push(number);
+        let index = found.expect("a row's value is in its column");
+        let chunk = &mut self.chunks[at];
+        chunk.row_count -= 1;
+        if let Postings::List(number) = chunk.distinct_values[index].postings() {
+            let list = &mut self.posting_lists[number as usize];
+            list.row_ids.remove(row_id, &store.id_order);
+            list.bitset.update(row_id, false, list.row_ids.len(), store.capacity());
+            if list.row_ids.len() == 1 {
+                let last_row = list.row_ids.chunks()[0][0];
+                chunk.distinct_values[index].set_postings(Postings::Single(last_row));
+                if list.spelling.is_some() {
+                    self.spelled_lists -= 1;
+                }
+                *list = PostingList::default();
+                self.free_lists.push(number);
             }
         } else {
-            self.distinct -= 1;
+            self.distinct_count -= 1;
             chunk.remove(index);
-            let left = chunk.entries.len();
-            if left == 0 || (at > 0 && self.chunks[at - 1].entries.len() + left <= Chunk::MAX / 2) {
+            let left = chunk.distinct_values.len();
+            if left == 0
+                || (at > 0 && self.chunks[at - 1].distinct_values.len() + left <= Chunk::MAX / 2)
+            {
                 let rest = self.chunks.remove(at);
-                self.chunks[..at].last_mut().into_iter().for_each(|chunk| chunk.append(&rest));
+                if at > 0 {
+                    self.chunks[at - 1].append(&rest);
+                }
             }
         }
         self.len -= 1;
-        self.changed(slot, value, false, servers);
-        if self.free_groups.len() > self.distinct + 16 {
-            self.drop_free_groups();
+        self.update_derived(row_id, value, false, store);
+        if self.free_lists.len() > self.distinct_count + 16 {
+            self.compact_posting_lists();
         }
     }
 
-    fn new_group(&mut self, first: u32, spelling: Option<&str>, servers: &Servers) -> u32 {
-        let mut group = Group { spelling: spelling.map(Box::from), ..Group::default() };
-        group.slots.insert(first, &servers.labels);
-        self.spelled += usize::from(spelling.is_some());
-        let number = self.free_groups.pop().unwrap_or_else(|| {
-            self.groups.reserve_exact(usize::from(self.groups.is_empty()));
-            self.groups.push(Group::default());
-            self.groups.len() as u32 - 1
+    fn new_posting_list(&mut self, first: u32, spelling: Option<&str>, store: &RowStore) -> u32 {
+        let mut list = PostingList { spelling: spelling.map(Box::from), ..PostingList::default() };
+        list.row_ids.insert(first, &store.id_order);
+        self.spelled_lists += usize::from(spelling.is_some());
+        let number = self.free_lists.pop().unwrap_or_else(|| {
+            if self.posting_lists.is_empty() {
+                // A first push would make room for four lists, and many columns need only one.
+                self.posting_lists.reserve_exact(1);
+            }
+            self.posting_lists.push(PostingList::default());
+            self.posting_lists.len() as u32 - 1
         });
-        self.groups[number as usize] = group;
+        self.posting_lists[number as usize] = list;
         number
     }
 
-    /// Otherwise a fleet could pass through key after key and leave each at its largest.
-    fn drop_free_groups(&mut self) {
-        let mut old = std::mem::take(&mut self.groups);
-        self.free_groups = Vec::new();
-        for entry in self.chunks.iter_mut().flat_map(|chunk| &mut chunk.entries) {
-            if let Holders::Group(number) = entry.holders() {
-                entry.set_holders(Holders::Group(self.groups.len() as u32));
-                self.groups.push(std::mem::take(&mut old[number as usize]));
+    /// Renumbers the posting lists that are in use and frees the rest. Without this, hosts could
+    /// fill and empty one key after another, and leave each holding the memory of its peak.
+    fn compact_posting_lists(&mut self) {
+        let mut old = std::mem::take(&mut self.posting_lists);
+        self.free_lists = Vec::new();
+        for distinct in self.chunks.iter_mut().flat_map(|chunk| &mut chunk.distinct_values) {
+            if let Postings::List(number) = distinct.postings() {
+                distinct.set_postings(Postings::List(self.posting_lists.len() as u32));
+                self.posting_lists.push(std::mem::take(&mut old[number as usize]));
             }
         }
     }
 
     /// Brings all that is derived from the values up to date.
-    fn changed(&mut self, slot: u32, value: Comparable<'_>, present: bool, servers: &Servers) {
-        self.menu.take();
-        if self.present.follow(slot, present, self.len, servers.capacity()) {
-            self.present.0 = Some(Box::new(self.present(servers.capacity()).into_owned()));
+    fn update_derived(
+        &mut self,
+        row_id: u32,
+        value: Comparable<'_>,
+        present: bool,
+        store: &RowStore,
+    ) {
+        self.facet.take();
+        self.present.update(row_id, present, self.len, store.capacity());
+        if self.present.needs_building(self.len, store.capacity()) {
+            self.present.0 = Some(Box::new(self.present(store.capacity()).into_owned()));
         }
-        if let Some(bands) = self.bands.get_mut()
-            && !(self.present.0.is_some() && bands.follow(slot, value.number, present))
-        {
-            self.bands.take();
+        if let Some(range_bitmaps) = self.range_bitmaps.get_mut() {
+            range_bitmaps.update(row_id, value.number, present);
+            // A column too sparse for one bitset cannot pay for dozens.
+            if self.present.0.is_none() || range_bitmaps.needs_rebuild() {
+                self.range_bitmaps.take();
+            }
         }
     }
 
     /// The chunk and the index at which `value` is, or belongs. There must be a chunk.
     fn find(&self, value: Comparable<'_>) -> (usize, Result<usize, usize>) {
-        let (key, others) = (chunk::key(value), &self.chunks[..self.chunks.len() - 1]);
+        let key = chunk::key(value);
+        // The last chunk is left out of the search, since it takes whatever comes after the others.
+        let others = &self.chunks[..self.chunks.len() - 1];
         let at = others.partition_point(|chunk| chunk.is_before(key, value));
         (at, self.chunks[at].find(key, value))
     }
 
-    /// The place of the first value that is not `before`.
+    /// The position of the first value that is not `before`.
     #[inline]
-    fn seek(&self, before: impl Fn(Comparable<'_>) -> bool) -> Place {
-        let Some((_, others)) = self.chunks.split_last() else { return (0, 0) };
-        let at = others.partition_point(|chunk| before(chunk.value(chunk.entries.len() - 1)));
-        (at, self.chunks[at].seek(before))
+    fn seek(&self, before: impl Fn(Comparable<'_>) -> bool) -> Position {
+        let Some((_, others)) = self.chunks.split_last() else { return Position::START };
+        let at =
+            others.partition_point(|chunk| before(chunk.value(chunk.distinct_values.len() - 1)));
+        Position { chunk: at, index: self.chunks[at].seek(before) }
     }
 
-    /// The values from `place` on.
-    fn values_from(&self, (at, index): Place) -> impl Iterator<Item = (Comparable<'_>, Entry)> {
-        self.chunks[at..].iter().enumerate().flat_map(move |(passed, chunk)| {
-            let indexes = if passed == 0 { index } else { 0 }..chunk.entries.len();
-            indexes.map(|index| (chunk.value(index), chunk.entries[index]))
+    /// The values from `start` on.
+    fn values_from(
+        &self,
+        start: Position,
+    ) -> impl Iterator<Item = (Comparable<'_>, DistinctValue)> {
+        self.chunks[start.chunk..].iter().enumerate().flat_map(move |(passed, chunk)| {
+            let first = if passed == 0 { start.index } else { 0 };
+            let indexes = first..chunk.distinct_values.len();
+            indexes.map(|index| (chunk.value(index), chunk.distinct_values[index]))
         })
     }
 
-    /// Adds the slots that have `entry` to `bits`, which has room for any slot.
+    /// Adds the rows that have `distinct` to `bits`, which has room for any row.
     #[inline]
-    fn mark(&self, entry: Entry, bits: &mut FixedBitSet) {
-        match entry.holders() {
-            Holders::One(slot) => bits.insert(slot as usize),
-            Holders::Group(number) => self.groups[number as usize].mark(bits),
+    fn add_rows_to(&self, distinct: DistinctValue, bits: &mut FixedBitSet) {
+        match distinct.postings() {
+            Postings::Single(row_id) => bits.insert(row_id as usize),
+            Postings::List(number) => self.posting_lists[number as usize].add_rows_to(bits),
         }
     }
 }
 
-impl Group {
-    fn mark(&self, bits: &mut FixedBitSet) {
-        match &self.mirror.0 {
-            Some(mirror) => bits.union_with(mirror),
-            None => self.slots.iter().for_each(|slot| bits.insert(slot as usize)),
+impl PostingList {
+    fn add_rows_to(&self, bits: &mut FixedBitSet) {
+        match &self.bitset.0 {
+            Some(bitset) => bits.union_with(bitset),
+            None => self.row_ids.iter().for_each(|row_id| bits.insert(row_id as usize)),
         }
     }
 }
 
-/// How many slots have `entry`.
-fn size(groups: &[Group], entry: Entry) -> usize {
-    match entry.holders() {
-        Holders::One(_) => 1,
-        Holders::Group(number) => groups[number as usize].slots.len(),
+/// How many rows have `distinct`.
+fn row_count(posting_lists: &[PostingList], distinct: DistinctValue) -> usize {
+    match distinct.postings() {
+        Postings::Single(_) => 1,
+        Postings::List(number) => posting_lists[number as usize].row_ids.len(),
     }
 }

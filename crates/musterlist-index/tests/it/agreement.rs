@@ -35,32 +35,32 @@ impl Pair {
             row = musterlist_api::Row { players: row.players, meta, ..old.clone() };
         }
         let (listed, updated_at) = (self.rng.u8(..5) > 0, self.time());
-        let before = self.index.slot(&id);
-        let slot = self.index.put(&row, listed, updated_at);
+        let before = self.index.row_id(&id);
+        let row_id = self.index.put(&row, listed, updated_at);
         self.plain.0.insert(id, Server { row, listed, updated_at });
         self.peak = self.peak.max(self.plain.0.len());
-        assert!(before.is_none_or(|before| before == slot), "a slot is stable");
-        assert!((slot.0 as usize) < self.peak, "slots are reused");
+        assert!(before.is_none_or(|before| before == row_id), "a row id is stable");
+        assert!((row_id.0 as usize) < self.peak, "row ids are reused");
     }
 
     fn remove(&mut self, id: &str) {
-        self.index.remove(self.index.slot(id).unwrap());
+        self.index.remove(self.index.row_id(id).unwrap());
         self.plain.0.remove(id);
-        assert_eq!(self.index.slot(id), None);
+        assert_eq!(self.index.row_id(id), None);
     }
 
     fn step(&mut self) {
         let (id, now) = (random::id(self.rng.usize(..self.ids)), self.time());
-        match (self.rng.u8(..8), self.index.slot(&id), self.plain.0.get_mut(&id)) {
+        match (self.rng.u8(..8), self.index.row_id(&id), self.plain.0.get_mut(&id)) {
             (0, Some(_), _) => self.remove(&id),
-            (1, Some(slot), Some(server)) => {
+            (1, Some(row_id), Some(server)) => {
                 server.listed = self.rng.bool();
-                self.index.set_listed(slot, server.listed);
+                self.index.set_listed(row_id, server.listed);
             }
-            (2 | 3, Some(slot), Some(server)) => {
+            (2 | 3, Some(row_id), Some(server)) => {
                 server.updated_at = now;
-                self.index.touch(slot, now);
-                assert_eq!(self.index.updated_at(slot), now);
+                self.index.touch(row_id, now);
+                assert_eq!(self.index.updated_at(row_id), now);
             }
             _ => self.put(id),
         }
@@ -84,11 +84,12 @@ impl Pair {
             let query = query.clone().offset(offset as u32);
             let found = self.index.select(&query, scope);
             let page: Vec<_> = all.iter().skip(offset).take(query.limit as usize).collect();
-            let ids: Vec<_> = found.slots.iter().map(|&slot| self.index.id(slot)).collect();
+            let ids: Vec<_> =
+                found.row_ids.iter().map(|&row_id| self.index.server_id(row_id)).collect();
             let expected: Vec<_> = page.iter().map(|row| row.server_id.as_str()).collect();
             assert_eq!((found.total as usize, ids), (all.len(), expected), "{scope:?} {query}");
             if let Some(row) = page.first() {
-                assert_eq!(self.index.json(found.slots[0]), serde_json::to_vec(row).unwrap());
+                assert_eq!(self.index.json(found.row_ids[0]), serde_json::to_vec(row).unwrap());
             }
         }
     }
@@ -132,9 +133,10 @@ fn ids_that_arrive_in_order_stay_in_order() {
         pair.put(format!("n{:05}", 9999 - number));
     }
     let query = Query::new().after("").limit(500);
-    let pages = (0..24)
-        .flat_map(|page| pair.index.select(&query.clone().offset(page * 500), Scope::Listed).slots);
-    let ids = pages.map(|slot| pair.index.id(slot));
+    let pages = (0..24).flat_map(|page| {
+        pair.index.select(&query.clone().offset(page * 500), Scope::Listed).row_ids
+    });
+    let ids = pages.map(|row_id| pair.index.server_id(row_id));
     assert!(ids.eq(pair.plain.listed().map(|row| &row.server_id)));
 }
 

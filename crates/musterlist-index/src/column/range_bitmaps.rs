@@ -1,0 +1,72 @@
+//! Ready answers to "less than" at evenly spread numbers, so that a range costs one bitset and a
+//! few values, however many distinct numbers it spans.
+
+use fixedbitset::FixedBitSet;
+
+use super::{Column, row_count};
+
+const MOST_BOUNDS: usize = 32;
+
+/// A range-encoded bitmap index over a column's numbers.
+#[derive(Clone)]
+pub(super) struct RangeBitmaps {
+    /// These ascend by their limit, and the last limit is infinity.
+    bounds: Vec<Bound>,
+    /// After so many more changes the limits may no longer be evenly spread.
+    changes_left: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Bound {
+    pub(super) limit: f64,
+    /// The rows whose number is less than the limit.
+    pub(super) below: FixedBitSet,
+}
+
+impl RangeBitmaps {
+    pub(super) fn new(column: &Column, capacity: usize) -> Self {
+        let mut bounds = Vec::new();
+        let mut below = FixedBitSet::with_capacity(capacity);
+        let mut rows_since_bound = 0;
+        let mut previous = f64::NAN;
+        let distinct_values = column.chunks.iter().flat_map(|chunk| &chunk.distinct_values);
+        for &distinct in distinct_values.take_while(|distinct| !distinct.number.is_nan()) {
+            // A bound must not part two ways of writing one number, such as `2` and `2.0`.
+            if rows_since_bound > column.len / MOST_BOUNDS && distinct.number != previous {
+                bounds.push(Bound { limit: distinct.number, below: below.clone() });
+                rows_since_bound = 0;
+            }
+            column.add_rows_to(distinct, &mut below);
+            rows_since_bound += row_count(&column.posting_lists, distinct);
+            previous = distinct.number;
+        }
+        bounds.push(Bound { limit: f64::INFINITY, below });
+        Self { bounds, changes_left: column.len }
+    }
+
+    /// Adds or removes a row, whose `number` is `None` if its value is a text.
+    pub(super) fn update(&mut self, row_id: u32, number: Option<f64>, present: bool) {
+        if let Some(number) = number {
+            for bound in self.bounds.iter_mut().rev().take_while(|bound| number < bound.limit) {
+                bound.below.grow(row_id as usize + 1);
+                bound.below.set(row_id as usize, present);
+            }
+        }
+        self.changes_left -= 1;
+    }
+
+    /// Whether so much has changed that the limits should be chosen anew.
+    pub(super) fn needs_rebuild(&self) -> bool {
+        self.changes_left == 0
+    }
+
+    /// The highest bound whose limit is at most `number`.
+    pub(super) fn floor(&self, number: f64) -> Option<&Bound> {
+        self.bounds[..self.bounds.partition_point(|bound| bound.limit <= number)].last()
+    }
+
+    /// The rows that have a number.
+    pub(super) fn numeric(&self) -> &FixedBitSet {
+        &self.bounds[self.bounds.len() - 1].below
+    }
+}

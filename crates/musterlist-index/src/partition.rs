@@ -1,0 +1,190 @@
+//! The columns of one set of servers. Listed and hidden servers have a partition each, so a
+//! player's query never has to step over a hidden one.
+
+use std::borrow::Cow;
+
+use fixedbitset::FixedBitSet;
+use musterlist_api::{Comparable, Folded, Meta, MetaValue, Row, Summary};
+
+use crate::column::{Column, fits_facet, number, text};
+use crate::meta_columns::MetaColumns;
+use crate::row_list::RowList;
+use crate::row_store::RowStore;
+
+#[derive(Default)]
+pub(crate) struct Partition {
+    pub(crate) members: FixedBitSet,
+    pub(crate) by_id: RowList,
+    pub(crate) players: Column,
+    pub(crate) names: Column,
+    pub(crate) updated_at: Column,
+    pub(crate) versions: Column,
+    /// This is kept apart from the meta key, since a latency's location is matched exactly.
+    pub(crate) locations: Column,
+    pub(crate) meta: MetaColumns,
+    pub(crate) total_players: u64,
+}
+
+/// A row, and when it was reported.
+#[derive(Clone, Copy)]
+pub(crate) struct Report<'a> {
+    pub(crate) row: &'a Row,
+    pub(crate) updated_at: u64,
+}
+
+/// Something of a row before and after a write. `None` means that it is absent.
+#[derive(Clone, Copy)]
+struct Change<T> {
+    old: Option<T>,
+    new: Option<T>,
+}
+
+impl<T> Change<T> {
+    fn map<U>(self, part: impl Fn(T) -> U) -> Change<U> {
+        Change { old: self.old.map(&part), new: self.new.map(&part) }
+    }
+
+    fn and_then<U>(self, part: impl Fn(T) -> Option<U>) -> Change<U> {
+        Change { old: self.old.and_then(&part), new: self.new.and_then(&part) }
+    }
+}
+
+impl Partition {
+    pub(crate) fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub(crate) fn contains(&self, row_id: u32) -> bool {
+        self.members.contains(row_id as usize)
+    }
+
+    /// Adds, updates or removes a server, touching only the columns in which it differs.
+    ///
+    /// Columns find a row by its value, so `old` must be exactly what the partition last got.
+    pub(crate) fn change(
+        &mut self,
+        row_id: u32,
+        old: Option<Report<'_>>,
+        new: Option<Report<'_>>,
+        store: &RowStore,
+    ) {
+        if old.is_none() {
+            self.members.grow_and_insert(row_id as usize);
+            self.by_id.insert(row_id, &store.id_order);
+        } else if new.is_none() {
+            self.members.remove(row_id as usize);
+            self.by_id.remove(row_id, &store.id_order);
+        }
+        let reports = Change { old, new };
+        let times = reports.map(|report| report.updated_at);
+        replace(&mut self.updated_at, row_id, times, number, None, store);
+
+        let rows = reports.map(|report| report.row);
+        let players = rows.map(|row| u64::from(row.players));
+        self.total_players += players.new.unwrap_or(0);
+        self.total_players -= players.old.unwrap_or(0);
+        replace(&mut self.players, row_id, players, number, None, store);
+
+        // Names are compared first, because folding them is slow and they seldom change.
+        let names = rows.map(|row| &row.name);
+        if names.old != names.new {
+            let folded = names.map(|name| Folded::new(name));
+            let folded = Change { old: folded.old.as_deref(), new: folded.new.as_deref() };
+            replace(&mut self.names, row_id, folded, text, None, store);
+        }
+
+        let versions = rows.and_then(|row| row.version.as_deref());
+        let spelling = versions.new.filter(|version| is_facet_version(version));
+        replace(&mut self.versions, row_id, versions, text, spelling, store);
+
+        let metas = rows.and_then(|row| row.meta.as_ref());
+        if metas.old != metas.new {
+            self.change_meta(row_id, &sorted_members(metas.old), &sorted_members(metas.new), store);
+        }
+    }
+
+    /// Notes a heartbeat that changed nothing else.
+    pub(crate) fn touch(&mut self, row_id: u32, old: u64, new: u64, store: &RowStore) {
+        let times = Change { old: Some(old), new: Some(new) };
+        replace(&mut self.updated_at, row_id, times, number, None, store);
+    }
+
+    /// Steps through both sorted lists together, as a merge join does, to meet each key once.
+    fn change_meta(
+        &mut self,
+        row_id: u32,
+        old: &[Member<'_>],
+        new: &[Member<'_>],
+        store: &RowStore,
+    ) {
+        let mut old = old.iter().peekable();
+        let mut new = new.iter().peekable();
+        loop {
+            let key: &str = match (old.peek().copied(), new.peek().copied()) {
+                (Some((old_key, _)), Some((new_key, _))) => old_key.min(new_key),
+                (Some((key, _)), None) | (None, Some((key, _))) => key,
+                (None, None) => return,
+            };
+            let values = Change {
+                old: old.next_if(|(name, _)| name == key).map(|(_, value)| value),
+                new: new.next_if(|(name, _)| name == key).map(|(_, value)| value),
+            };
+            if values.old == values.new {
+                continue;
+            }
+            self.meta.change(row_id, key, values.old, values.new, store);
+            if key == Meta::LOCATION {
+                let locations = values.and_then(|value| value.as_str());
+                replace(&mut self.locations, row_id, locations, text, None, store);
+            }
+        }
+    }
+
+    pub(crate) fn summary(&self, store: &RowStore) -> Summary {
+        let spell = |row_id| store.row(row_id).version.filter(|version| is_facet_version(version));
+        Summary {
+            servers: self.len() as u32,
+            players: self.total_players,
+            versions: self.versions.facet(spell, |_| {}),
+            meta: self.meta.facets(self.len(), store),
+            ..Summary::default()
+        }
+    }
+}
+
+/// Moves a row from its old value in `column` to its new one, if they differ.
+fn replace<'a, T: PartialEq>(
+    column: &mut Column,
+    row_id: u32,
+    change: Change<T>,
+    value: impl Fn(T) -> Comparable<'a>,
+    spelling: Option<&str>,
+    store: &RowStore,
+) {
+    if change.old == change.new {
+        return;
+    }
+    if let Some(old) = change.old {
+        column.remove(row_id, value(old), store);
+    }
+    if let Some(new) = change.new {
+        column.insert(row_id, value(new), spelling, store);
+    }
+}
+
+/// An empty version is no filter, so no facet can offer it.
+fn is_facet_version(version: &str) -> bool {
+    !version.is_empty() && fits_facet(version)
+}
+
+/// A meta key and its value.
+type Member<'a> = (Cow<'a, str>, MetaValue<'a>);
+
+/// The members of `meta`, sorted by key and with each key once.
+fn sorted_members(meta: Option<&Meta>) -> Vec<Member<'_>> {
+    let mut values = Vec::with_capacity(16);
+    values.extend(meta.into_iter().flat_map(Meta::values));
+    values.sort_by(|a, b| a.0.cmp(&b.0));
+    values.dedup_by(|a, b| a.0 == b.0);
+    values
+}

@@ -1,0 +1,103 @@
+//! What is kept for each row, whether its server is listed or not.
+
+use std::hash::{BuildHasher, RandomState};
+
+use fixedbitset::FixedBitSet;
+use hashbrown::HashTable;
+use musterlist_api::Row;
+
+use crate::names::NameIndex;
+use crate::row_list::IdOrder;
+use crate::texts::Texts;
+
+#[derive(Default)]
+pub(crate) struct RowStore {
+    pub(crate) ids: Texts,
+    pub(crate) id_order: IdOrder,
+    pub(crate) names: NameIndex,
+    pub(crate) players: Vec<u32>,
+    pub(crate) updated_at: Vec<u64>,
+    pub(crate) has_slots: FixedBitSet,
+    /// Empty in a free row.
+    pub(crate) json: Vec<Box<[u8]>>,
+    by_id: HashTable<HashedRow>,
+    hasher: RandomState,
+    /// Row ids that were released, and are handed out again before any new one.
+    free: Vec<u32>,
+}
+
+/// A row id with the hash of its server id, so that growing the table reads no server ids.
+struct HashedRow {
+    row_id: u32,
+    hash: u32,
+}
+
+impl RowStore {
+    /// One more than the highest row id ever used.
+    pub(crate) fn capacity(&self) -> usize {
+        self.json.len()
+    }
+
+    pub(crate) fn find(&self, id: &str) -> Option<u32> {
+        let hash = self.hash(id);
+        let is_it = |row: &HashedRow| row.hash == hash && self.ids.get(row.row_id) == id;
+        self.by_id.find(widen(hash), is_it).map(|row| row.row_id)
+    }
+
+    /// Gives a new server id a row, which [`Self::write`] must then fill.
+    pub(crate) fn allocate(&mut self, id: &str) -> u32 {
+        let row_id = self.free.pop().unwrap_or_else(|| {
+            self.json.push(Box::default());
+            self.players.push(0);
+            self.updated_at.push(0);
+            self.has_slots.grow(self.json.len());
+            self.json.len() as u32 - 1
+        });
+        let hash = self.hash(id);
+        self.by_id.insert_unique(widen(hash), HashedRow { row_id, hash }, |row| widen(row.hash));
+        self.ids.set(row_id, id);
+        self.id_order.insert(row_id, |other| self.ids.get(other) < id);
+        row_id
+    }
+
+    /// Frees a row. It must have left its partition, whose lists need its key in the id order.
+    pub(crate) fn release(&mut self, row_id: u32) {
+        let hash = widen(self.hash(self.ids.get(row_id)));
+        if let Ok(entry) = self.by_id.find_entry(hash, |row| row.row_id == row_id) {
+            entry.remove();
+        }
+        self.id_order.remove(row_id);
+        self.names.remove(row_id);
+        self.ids.set(row_id, "");
+        self.json[row_id as usize] = Box::default();
+        self.free.push(row_id);
+    }
+
+    pub(crate) fn write(&mut self, row_id: u32, row: &Row, updated_at: u64) {
+        let row_id = row_id as usize;
+        let mut json = Vec::with_capacity(1000);
+        serde_json::to_writer(&mut json, row).expect("a row has only string keys");
+        if self.json[row_id].len() == json.len() {
+            self.json[row_id].copy_from_slice(&json);
+        } else {
+            self.json[row_id] = json.as_slice().into();
+        }
+        self.players[row_id] = row.players;
+        self.updated_at[row_id] = updated_at;
+        self.has_slots.set(row_id, row.has_slots());
+    }
+
+    /// The JSON is the only copy of a row: reading it back is rare, and memory is not.
+    pub(crate) fn row(&self, row_id: u32) -> Row {
+        serde_json::from_slice(&self.json[row_id as usize]).expect("we wrote this row ourselves")
+    }
+
+    fn hash(&self, id: &str) -> u32 {
+        self.hasher.hash_one(id) as u32
+    }
+}
+
+/// Repeats a 32-bit hash, because the table reads both ends of a 64-bit one.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
