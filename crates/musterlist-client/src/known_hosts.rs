@@ -34,7 +34,7 @@ pub struct ChangedKey {
 }
 
 /// An entry that names an address, with or without a port.
-struct Entry {
+struct AddressLine {
     line: usize,
     host: String,
     port: Option<u16>,
@@ -59,13 +59,17 @@ pub fn refresh(file: &[u8], rows: &[Row], accept_changed: bool) -> Refresh {
                 && !listed_keys.contains(&entry.key.0)
         });
         let is_shared = listed_keys.len() > 1 || has_neighbour;
-        report.shared.extend(is_shared.then_some(ip));
+        if is_shared {
+            report.shared.push(ip);
+        }
 
         let mut wanted = BTreeMap::new();
         let mut is_disputed = false;
         for (&port, &key) in &servers {
             let has_own = on_file.iter().any(|entry| entry.port == Some(port));
-            let contradicts = |entry: &&Entry| match entry.port {
+            // A line without a port speaks for the whole address, so any listed key there satisfies
+            // it. On a shared address it says nothing of a server that has a line of its own.
+            let contradicts = |entry: &&AddressLine| match entry.port {
                 Some(theirs) => theirs == port && entry.key != key,
                 None => !(listed_keys.contains(&entry.key.0) || is_shared && has_own),
             };
@@ -105,21 +109,23 @@ pub fn refresh(file: &[u8], rows: &[Row], accept_changed: bool) -> Refresh {
     report
 }
 
-/// Line by line, so that one that we cannot read does not hide the others.
-fn entries(lines: &[Vec<u8>]) -> HashMap<IpAddr, Vec<Entry>> {
-    let mut entries: HashMap<IpAddr, Vec<Entry>> = HashMap::new();
+/// Parses line by line, so that one that we cannot read does not hide the others.
+fn entries(lines: &[Vec<u8>]) -> HashMap<IpAddr, Vec<AddressLine>> {
+    let mut entries: HashMap<IpAddr, Vec<AddressLine>> = HashMap::new();
     for (line, bytes) in lines.iter().enumerate() {
         let parsed: KnownHosts = String::from_utf8_lossy(bytes).parse().unwrap_or_default();
         let Some(known) = parsed.entries().first() else { continue };
         let with_port = known.host.parse().map(|at: SocketAddr| (at.ip(), Some(at.port())));
         if let Ok((ip, port)) = with_port.or(known.host.parse().map(|ip: IpAddr| (ip, None))) {
-            let entry = Entry { line, host: known.host.clone(), port, key: IdentityKey(known.key) };
+            let entry =
+                AddressLine { line, host: known.host.clone(), port, key: IdentityKey(known.key) };
             entries.entry(ip.to_canonical()).or_default().push(entry);
         }
     }
     entries
 }
 
+/// The listed keys by address and port. One that is listed with several keys goes to `ambiguous`.
 fn keys_by_address(
     rows: &[Row],
     ambiguous: &mut Vec<SocketAddr>,
@@ -132,7 +138,9 @@ fn keys_by_address(
     let mut keys: BTreeMap<IpAddr, BTreeMap<u16, IdentityKey>> = BTreeMap::new();
     for (address, claim) in claims {
         match claim {
-            Some(key) => drop(keys.entry(address.ip()).or_default().insert(address.port(), key)),
+            Some(key) => {
+                keys.entry(address.ip()).or_default().insert(address.port(), key);
+            }
             None => ambiguous.push(address),
         }
     }
@@ -140,7 +148,8 @@ fn keys_by_address(
 }
 
 fn replace_key(line: &mut [u8], old: IdentityKey, new: IdentityKey) {
-    let (old, new) = (old.to_string(), new.to_string());
+    let old = old.to_string();
+    let new = new.to_string();
     if let Some(at) =
         line.windows(old.len()).position(|hex| hex.eq_ignore_ascii_case(old.as_bytes()))
     {

@@ -41,14 +41,14 @@ pub(crate) fn spawn(
 }
 
 /// A number from 0 to 1, good enough for jitter.
-pub(crate) fn luck() -> f64 {
+pub(crate) fn random_fraction() -> f64 {
     f64::from(RandomState::new().hash_one(0_u8) as u32) / f64::from(u32::MAX)
 }
 
 /// The pause after `failures` in a row: doubling from a second up to `longest`, never shorter than
 /// the service asked, and spread out so that those who failed together do not return together.
-pub(crate) fn backoff(failures: u32, longest: Duration, error: &Error, luck: f64) -> Duration {
+pub(crate) fn backoff(failures: u32, longest: Duration, error: &Error, jitter: f64) -> Duration {
     let doubled = Duration::from_secs(1 << failures.saturating_sub(1).min(16));
     let asked = error.retry_after().unwrap_or_default();
-    doubled.min(longest).mul_f64(0.5 + luck / 2.0).max(asked.mul_f64(1.0 + luck / 4.0))
+    doubled.min(longest).mul_f64(0.5 + jitter / 2.0).max(asked.mul_f64(1.0 + jitter / 4.0))
 }

@@ -13,17 +13,18 @@ use crate::{Arrival, Config, Destination, Interface, ServerInfo, Transmit};
 
 pub(crate) const ANSWERS_PER_SOURCE: Rate = Rate { burst: 8, every: Duration::from_millis(500) };
 pub(crate) const ANSWERS: Rate = Rate { burst: 200, every: Duration::from_millis(10) };
-/// Per source too, so that one loud address cannot keep the others out of the log.
+/// Reports are limited per source too, so that one loud address cannot fill the log alone.
 const REPORTS_PER_SOURCE: Rate = Rate { burst: 5, every: Duration::from_secs(5) };
 const REPORTS: Rate = Rate { burst: 20, every: Duration::from_secs(1) };
 const OVERLOAD_REPORT_GAP: Duration = Duration::from_secs(60);
 const MAX_EVENTS: usize = 64;
 
-const INTERVALS: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(15)];
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(15);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 const BROADCAST_GAP: Duration = Duration::from_secs(1);
 /// A new IPv6 address cannot send until the link has been checked for duplicates.
-pub(crate) const ADDRESS_SETTLES: Duration = Duration::from_secs(3);
+pub(crate) const IPV6_SETTLE_TIME: Duration = Duration::from_secs(3);
 
 /// Tells the local network about one server.
 #[derive(Debug)]
@@ -91,13 +92,13 @@ impl Announcer {
     /// Sets the usual time between announces, which is 10 s by default. With its jitter of a fifth
     /// either way, it is kept between 5 and 15 s.
     pub fn set_interval(&mut self, interval: Duration) {
-        self.interval = interval.clamp(INTERVALS[0], INTERVALS[1]);
+        self.interval = interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
     }
 
     /// Takes the interfaces that are up: before the first timeout, and whenever they may differ.
     pub fn set_interfaces(&mut self, now: Duration, interfaces: Vec<Interface>) {
         if self.network.set_interfaces(interfaces) && self.last_broadcast.is_some() {
-            self.addresses_settled = now + ADDRESS_SETTLES;
+            self.addresses_settled = now + IPV6_SETTLE_TIME;
             self.broadcast_soon();
         }
     }
@@ -114,7 +115,7 @@ impl Announcer {
         if !self.network.is_local(&arrival) {
             return self.refuse(now, source, Refusal::OffLink);
         }
-        match self.answers.admit(now, source) {
+        match self.answers.try_acquire(now, source) {
             Ok(()) => {
                 let is_ours = |ip: &IpAddr| self.network.is_own(*ip) && self.network.is_host(*ip);
                 if let Some(from) = self.network.source(source, arrival.destination.filter(is_ours))
@@ -144,7 +145,7 @@ impl Announcer {
             self.addresses_settled.max(now + BROADCAST_GAP)
         } else {
             let jittered = self.interval * (800 + self.random.next() % 401) / 1000;
-            now + jittered.clamp(INTERVALS[0], INTERVALS[1])
+            now + jittered.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
         };
     }
 
@@ -170,7 +171,7 @@ impl Announcer {
     }
 
     fn refuse(&mut self, now: Duration, source: IpAddr, reason: Refusal) {
-        if self.reports.admit(now, source).is_ok() {
+        if self.reports.try_acquire(now, source).is_ok() {
             self.report(AnnouncerEvent::Refused { source, reason });
         }
     }

@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use musterlist_beacon::Packet;
 
-use crate::announcer::ADDRESS_SETTLES;
+use crate::announcer::IPV6_SETTLE_TIME;
 use crate::network::{Network, Outbox};
-use crate::rows::{LIFETIME, Rows, SILENCE};
+use crate::rows::{ADDRESS_TTL, REPROBE_AFTER, ServerTable};
 use crate::{
     Arrival, BrowserEvent, Config, Destination, Interface, KnownHosts, Server, Transmit, Version,
 };
 
 /// When the probes of one search go out; the later ones make up for loss.
-const SEARCH: [Duration; 3] = [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1)];
+const SEARCH_PROBE_DELAYS: [Duration; 3] =
+    [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1)];
 /// The time between probes for a silent server, which so gets five chances before it is dropped.
-const RETRY: Duration = Duration::from_secs(5);
+const REPROBE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What a [`Browser`] looks for, and where.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +46,7 @@ pub struct Browser {
     game: Option<u32>,
     network: Network,
     outbox: Outbox,
-    rows: Rows,
+    rows: ServerTable,
     last_probe: Option<Duration>,
     planned_probes: Vec<Duration>,
 }
@@ -60,7 +61,7 @@ impl Browser {
             game: config.game,
             network: Network::new(config.network),
             outbox,
-            rows: Rows::new(config.version, config.known_hosts),
+            rows: ServerTable::new(config.version, config.known_hosts),
             last_probe: None,
             planned_probes: Vec::new(),
         }
@@ -78,7 +79,7 @@ impl Browser {
 
     /// Searches again. Rows stay while it does.
     pub fn refresh(&mut self, now: Duration) {
-        self.planned_probes = SEARCH.iter().map(|&delay| now + delay).collect();
+        self.planned_probes = SEARCH_PROBE_DELAYS.iter().map(|&delay| now + delay).collect();
     }
 
     /// Takes the interfaces that are up: before the first timeout, and whenever they may differ.
@@ -89,12 +90,12 @@ impl Browser {
         }
         let network = &self.network;
         self.rows.retain_addresses(now, |arrival| {
-            is_welcome(network, arrival)
+            is_accepted_source(network, arrival)
                 && arrival.interface.is_none_or(|i| network.has_interface(i))
         });
         if self.last_probe.is_some() {
             self.refresh(now);
-            self.planned_probes.push(now + ADDRESS_SETTLES);
+            self.planned_probes.push(now + IPV6_SETTLE_TIME);
         }
     }
 
@@ -103,17 +104,19 @@ impl Browser {
         if let Ok(Packet::Announce(announce)) = Packet::parse(datagram)
             && self.game.is_none_or(|game| game == announce.game)
             && announce.port != 0
-            && is_welcome(&self.network, &arrival)
+            && is_accepted_source(&self.network, &arrival)
         {
-            self.rows.hear(now, arrival, announce.into());
+            self.rows.handle_announce(now, arrival, announce.into());
         }
     }
 
     /// Does what is due. Calling it early is harmless.
     pub fn handle_timeout(&mut self, now: Duration) {
-        self.rows.age(now);
+        self.rows.expire(now);
         if self.next_probe().is_some_and(|due| due <= now) {
-            if self.last_probe.replace(now).is_none() {
+            let is_first_probe = self.last_probe.is_none();
+            self.last_probe = Some(now);
+            if is_first_probe {
                 self.refresh(now);
             }
             self.planned_probes.retain(|&due| due > now);
@@ -123,7 +126,7 @@ impl Browser {
 
     /// When [`handle_timeout`](Self::handle_timeout) may next have work, which can be in the past.
     pub fn deadline(&self) -> Option<Duration> {
-        let expiry = self.rows.oldest_hearing().map(|heard| heard + LIFETIME);
+        let expiry = self.rows.oldest_heard_at().map(|heard| heard + ADDRESS_TTL);
         expiry.into_iter().chain(self.next_probe()).min()
     }
 
@@ -141,11 +144,11 @@ impl Browser {
     fn next_probe(&self) -> Option<Duration> {
         self.game?;
         let Some(last) = self.last_probe else { return Some(Duration::ZERO) };
-        let oldest = self.rows.oldest_hearing();
-        let for_silence = oldest.map(|heard| (heard + SILENCE).max(last + RETRY));
+        let oldest = self.rows.oldest_heard_at();
+        let for_silence = oldest.map(|heard| (heard + REPROBE_AFTER).max(last + REPROBE_INTERVAL));
         // Behind a target, or where no broadcast is heard, only a probe finds a server that starts later.
         let keep_looking = oldest.is_none() || !self.network.targets().is_empty();
-        let for_newcomers = keep_looking.then(|| last + SILENCE);
+        let for_newcomers = keep_looking.then(|| last + REPROBE_AFTER);
         [self.planned_probes.first().copied(), for_silence, for_newcomers]
             .into_iter()
             .flatten()
@@ -153,7 +156,8 @@ impl Browser {
     }
 }
 
-fn is_welcome(network: &Network, arrival: &Arrival) -> bool {
+/// Whether announces from this sender count: it must be a single host that is local or a target.
+fn is_accepted_source(network: &Network, arrival: &Arrival) -> bool {
     let ip = arrival.ip();
     let is_target = || network.targets().iter().any(|target| target.ip() == ip);
     network.is_host(ip) && (network.is_local(arrival) || is_target())

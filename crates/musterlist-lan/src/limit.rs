@@ -44,7 +44,7 @@ impl Limiter {
     }
 
     /// Takes a token from both buckets, or from neither.
-    pub(crate) fn admit(&mut self, now: Duration, source: IpAddr) -> Result<(), Exceeded> {
+    pub(crate) fn try_acquire(&mut self, now: Duration, source: IpAddr) -> Result<(), Exceeded> {
         let full_at = self.sources.get(&source).copied().unwrap_or_default();
         let full_at = self.per_source.take(now, full_at).ok_or(Exceeded::Source)?;
         self.overall_full_at =
@@ -69,7 +69,8 @@ mod tests {
         let mut limiter = Limiter::new(ANSWERS_PER_SOURCE, ANSWERS);
         let mut largest = 0;
         for n in 0..100_000 {
-            let _ = limiter.admit(Duration::from_millis(n), Ipv6Addr::from(u128::from(n)).into());
+            let _ =
+                limiter.try_acquire(Duration::from_millis(n), Ipv6Addr::from(u128::from(n)).into());
             largest = largest.max(limiter.sources.len());
         }
         assert_eq!(largest, Limiter::TABLE_SIZE);

@@ -179,7 +179,7 @@ impl Network {
             || self.is_own(ip)
     }
 
-    /// See [`Config::source`].
+    /// Where a datagram for `to` leaves from, or `None` if it must not; see [`Config::source`].
     pub(crate) fn source(&self, to: IpAddr, usual: Option<IpAddr>) -> Option<Option<IpAddr>> {
         self.config.source(to, usual)
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use crate::{Arrival, KnownHosts, ServerInfo, Version};
 
 /// After this long without an announce, an address is asked again.
-pub(crate) const SILENCE: Duration = Duration::from_secs(20);
+pub(crate) const REPROBE_AFTER: Duration = Duration::from_secs(20);
 /// After this long it is dropped, and with its last address the row.
-pub(crate) const LIFETIME: Duration = Duration::from_secs(45);
+pub(crate) const ADDRESS_TTL: Duration = Duration::from_secs(45);
 
 const MAX_ROWS: usize = 1024;
 const MAX_ROWS_PER_ADDRESS: usize = 64;
@@ -67,14 +67,14 @@ impl Change {
 }
 
 #[derive(Debug)]
-pub(crate) struct Rows {
+pub(crate) struct ServerTable {
     version: Option<Version>,
     known_hosts: KnownHosts,
     /// In the order of their ids.
-    rows: Vec<Row>,
+    rows: Vec<TrackedServer>,
     last_id: u64,
     /// When the most silent address was last heard, kept so that an idle frame reads no rows.
-    oldest_hearing: Option<Duration>,
+    oldest_heard_at: Option<Duration>,
     /// One untold change for each row at most, and below only rows that were told of, so events
     /// that nobody collects cannot pile up.
     changes: BTreeMap<u64, Change>,
@@ -82,27 +82,28 @@ pub(crate) struct Rows {
 }
 
 #[derive(Debug)]
-struct Row {
+struct TrackedServer {
     server: Server,
     /// In the order in which they were first heard, so that a latecomer cannot take the lead.
-    sources: Vec<Source>,
+    sources: Vec<HeardAddress>,
 }
 
+/// One address from which a row's server has been heard.
 #[derive(Debug)]
-struct Source {
+struct HeardAddress {
     address: SocketAddr,
     arrival: Arrival,
     heard: Duration,
 }
 
-impl Rows {
+impl ServerTable {
     pub(crate) fn new(version: Option<Version>, known_hosts: KnownHosts) -> Self {
         Self {
             version,
             known_hosts,
             rows: Vec::new(),
             last_id: 0,
-            oldest_hearing: None,
+            oldest_heard_at: None,
             changes: BTreeMap::new(),
             lost: VecDeque::new(),
         }
@@ -112,8 +113,8 @@ impl Rows {
         self.rows.iter().map(|row| &row.server)
     }
 
-    pub(crate) fn oldest_hearing(&self) -> Option<Duration> {
-        self.oldest_hearing
+    pub(crate) fn oldest_heard_at(&self) -> Option<Duration> {
+        self.oldest_heard_at
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<BrowserEvent> {
@@ -125,35 +126,40 @@ impl Rows {
         Some(BrowserEvent { change, server: self.rows[at].server.clone() })
     }
 
-    pub(crate) fn hear(&mut self, now: Duration, arrival: Arrival, info: ServerInfo) {
+    /// Files an announce under the row at its address, else the row with its identity, else a new
+    /// one. If the first two both exist they are one server, and are merged.
+    pub(crate) fn handle_announce(&mut self, now: Duration, arrival: Arrival, info: ServerInfo) {
         let address = arrival.source_at(info.port);
         let at_address = self.rows.iter().position(|row| row.is_at(info.game, address));
         if at_address.is_none() && self.rows_at_host(address) >= MAX_ROWS_PER_ADDRESS {
             return;
         }
-        let mut elsewhere = (0..self.rows.len())
+        let elsewhere = (0..self.rows.len())
             .find(|&at| Some(at) != at_address && self.rows[at].has_identity_of(&info));
-        let Some(mut at) = at_address.or_else(|| elsewhere.take()).or_else(|| self.add(&info))
-        else {
-            return;
-        };
+        let Some(mut at) = at_address.or(elsewhere).or_else(|| self.add(&info)) else { return };
+        let duplicate = if at_address.is_some() { elsewhere } else { None };
 
-        let held_oldest = self.oldest_hearing.is_none_or(|oldest| {
-            self.rows[at].sources.iter().any(|source| source.heard == oldest) || elsewhere.is_some()
+        // Finding the oldest time reads every row, so it is done only if that time may change.
+        let may_change_oldest = self.oldest_heard_at.is_none_or(|oldest| {
+            self.rows[at].sources.iter().any(|source| source.heard == oldest) || duplicate.is_some()
         });
         if self.rows[at].server.info.instance != info.instance {
             // The other addresses spoke for the old instance, and may still belong to it.
             self.rows[at].sources.clear();
-            self.note(at, Change::Restarted);
+            self.record_change(at, Change::Restarted);
         }
-        if let Some(twin) = elsewhere {
-            let sources = self.remove(twin);
-            at -= usize::from(twin < at);
-            sources.into_iter().for_each(|source| self.rows[at].add_source(source));
+        if let Some(duplicate) = duplicate {
+            let sources = self.remove(duplicate);
+            if duplicate < at {
+                at -= 1;
+            }
+            for source in sources {
+                self.rows[at].add_source(source);
+            }
         }
-        self.rows[at].add_source(Source { address, arrival, heard: now });
-        if held_oldest {
-            self.find_oldest_hearing();
+        self.rows[at].add_source(HeardAddress { address, arrival, heard: now });
+        if may_change_oldest {
+            self.update_oldest_heard_at();
         }
 
         if self.rows[at].server.info != info {
@@ -162,8 +168,8 @@ impl Rows {
         self.publish_addresses(at);
     }
 
-    pub(crate) fn age(&mut self, now: Duration) {
-        if self.oldest_hearing.is_some_and(|heard| now >= heard + LIFETIME) {
+    pub(crate) fn expire(&mut self, now: Duration) {
+        if self.oldest_heard_at.is_some_and(|heard| now >= heard + ADDRESS_TTL) {
             self.retain_addresses(now, |_| true);
         }
     }
@@ -172,7 +178,7 @@ impl Rows {
     pub(crate) fn retain_addresses(&mut self, now: Duration, keep: impl Fn(&Arrival) -> bool) {
         let mut at = 0;
         while let Some(row) = self.rows.get_mut(at) {
-            row.sources.retain(|source| now < source.heard + LIFETIME && keep(&source.arrival));
+            row.sources.retain(|source| now < source.heard + ADDRESS_TTL && keep(&source.arrival));
             if row.sources.is_empty() {
                 self.remove(at);
             } else {
@@ -180,31 +186,37 @@ impl Rows {
                 at += 1;
             }
         }
-        self.find_oldest_hearing();
+        self.update_oldest_heard_at();
     }
 
-    fn find_oldest_hearing(&mut self) {
+    fn update_oldest_heard_at(&mut self) {
         let sources = self.rows.iter().flat_map(|row| &row.sources);
-        self.oldest_hearing = sources.map(|source| source.heard).min();
+        self.oldest_heard_at = sources.map(|source| source.heard).min();
     }
 
     fn rows_at_host(&self, address: SocketAddr) -> usize {
-        let is_there = |row: &&Row| row.sources.iter().any(|s| s.address.ip() == address.ip());
+        let is_there =
+            |row: &&TrackedServer| row.sources.iter().any(|s| s.address.ip() == address.ip());
         self.rows.iter().filter(is_there).count()
     }
 
     /// A full list turns the newcomer away, so that a flood cannot push out the servers we know.
     fn add(&mut self, info: &ServerInfo) -> Option<usize> {
-        let at = Some(self.rows.len()).filter(|&rows| rows < MAX_ROWS)?;
+        let at = self.rows.len();
+        if at >= MAX_ROWS {
+            return None;
+        }
         self.last_id += 1;
-        self.rows
-            .push(Row { server: self.describe(self.last_id, info.clone()), sources: Vec::new() });
-        self.note(at, Change::Found);
+        self.rows.push(TrackedServer {
+            server: self.describe(self.last_id, info.clone()),
+            sources: Vec::new(),
+        });
+        self.record_change(at, Change::Found);
         Some(at)
     }
 
-    fn remove(&mut self, at: usize) -> Vec<Source> {
-        let Row { server, sources } = self.rows.remove(at);
+    fn remove(&mut self, at: usize) -> Vec<HeardAddress> {
+        let TrackedServer { server, sources } = self.rows.remove(at);
         if self.changes.remove(&server.id) != Some(Change::Found) {
             self.lost.push_back(server);
         }
@@ -220,28 +232,28 @@ impl Rows {
 
     fn publish_addresses(&mut self, at: usize) {
         let row = &mut self.rows[at];
-        // A browser that has to probe hears each address a little over `SILENCE` apart. Measuring
-        // against the row's newest hearing, with room to spare, keeps such a row's order steady.
+        // A browser that has to probe hears each address a little over `REPROBE_AFTER` apart.
+        // Measuring against the row's latest announce, with room to spare, keeps its order steady.
         let newest = row.sources.iter().map(|source| source.heard).max().unwrap_or_default();
-        let mut sources: Vec<&Source> = row.sources.iter().collect();
+        let mut sources: Vec<&HeardAddress> = row.sources.iter().collect();
         sources.sort_by_key(|source| {
-            let has_fallen_silent = newest > source.heard + SILENCE * 3 / 2;
+            let has_fallen_silent = newest > source.heard + REPROBE_AFTER * 3 / 2;
             (source.address.is_ipv6(), has_fallen_silent, source.address.ip().is_loopback())
         });
         let addresses: Vec<SocketAddr> = sources.iter().map(|source| source.address).collect();
         if row.server.addresses != addresses {
             row.server.addresses = addresses;
-            self.note(at, Change::Updated);
+            self.record_change(at, Change::Updated);
         }
     }
 
-    fn note(&mut self, at: usize, change: Change) {
-        let untold = self.changes.entry(self.rows[at].server.id).or_insert(change);
-        *untold = change.max(*untold);
+    fn record_change(&mut self, at: usize, change: Change) {
+        let pending = self.changes.entry(self.rows[at].server.id).or_insert(change);
+        *pending = change.max(*pending);
     }
 }
 
-impl Row {
+impl TrackedServer {
     fn is_at(&self, game: u32, address: SocketAddr) -> bool {
         let info = &self.server.info;
         (info.game, info.port) == (game, address.port())
@@ -257,7 +269,7 @@ impl Row {
             && (&ours.name, ours.key) == (&info.name, info.key)
     }
 
-    fn add_source(&mut self, source: Source) {
+    fn add_source(&mut self, source: HeardAddress) {
         if let Some(known) = self.sources.iter_mut().find(|known| known.address == source.address) {
             *known = source;
         } else if self.sources.len() < MAX_ADDRESSES_PER_ROW {

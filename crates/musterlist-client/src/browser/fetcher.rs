@@ -8,16 +8,16 @@ use musterlist_api::{Query, Row, SortField};
 
 use super::rows::{self, with_latencies};
 use super::{ListStatus, Server};
-use crate::worker::{self, Mailbox, backoff, luck};
+use crate::worker::{self, Mailbox, backoff, random_fraction};
 use crate::{Error, Service};
 
-/// Between requests, so that typing into a search box does not use up the rate limit.
+/// The least time between requests, so that typing a search does not use up the rate limit.
 const SHORTEST_GAP: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-const MEASUREMENTS_LAST: Duration = Duration::from_secs(300);
+const LATENCY_TTL: Duration = Duration::from_secs(300);
 /// How many latencies a service counts, unless it is told otherwise.
 const MOST_LATENCIES: usize = 32;
-/// What a service can make a browser hold.
+/// The most rows that a service can make a browser hold.
 const MOST_ROWS: usize = 2_000_000;
 
 /// Which list a [`Browser`](crate::Browser) reads.
@@ -35,21 +35,35 @@ pub struct ListSource {
 }
 
 impl ListSource {
-    /// The defaults.
+    /// The list of `app` on `service`, fetched a page at a time and every 15 s.
     pub fn new(service: &Service, app: &str) -> Self {
-        let (service, app) = (service.clone(), app.to_owned());
-        Self { service, app, refresh_every: Duration::from_secs(15), all: false }
+        Self {
+            service: service.clone(),
+            app: app.to_owned(),
+            refresh_every: Duration::from_secs(15),
+            all: false,
+        }
     }
 }
 
-#[derive(Debug, Default)]
-struct Mail {
-    asked: Option<Query>,
-    stop: bool,
-    news: Option<(ListStatus, Option<Vec<Server>>)>,
+/// What the thread has to tell the game.
+#[derive(Debug)]
+pub(super) struct ListUpdate {
+    pub(super) status: ListStatus,
+    /// The new rows, or `None` if the old ones stay.
+    pub(super) listed: Option<Vec<Server>>,
 }
 
-impl Mail {
+/// What the game and the thread leave for each other.
+#[derive(Debug, Default)]
+struct FetchMail {
+    /// The query that the game wants fetched, until the thread takes it.
+    asked: Option<Query>,
+    stop: bool,
+    update: Option<ListUpdate>,
+}
+
+impl FetchMail {
     fn interrupts(&self) -> bool {
         self.stop || self.asked.is_some()
     }
@@ -57,30 +71,32 @@ impl Mail {
 
 /// The game's end of the thread.
 #[derive(Debug)]
-pub(super) struct Fetcher(Arc<Mailbox<Mail>>);
+pub(super) struct Fetcher(Arc<Mailbox<FetchMail>>);
 
 impl Fetcher {
     pub(super) fn start(source: ListSource) -> Result<Self, Error> {
         let mailbox = Arc::new(Mailbox::default());
         let status = ListStatus::default();
-        let worker = Worker { source, mailbox: mailbox.clone(), status, measured_at: None };
+        let worker = FetchWorker { source, mailbox: mailbox.clone(), status, measured_at: None };
         worker::spawn("list", move || worker.run())?;
         Ok(Self(mailbox))
     }
 
-    /// Rows that were fetched for another query, and not yet taken, are dropped.
+    /// Asks for a fetch. If the query `is_another`, rows that were not yet taken are dropped.
     pub(super) fn ask(&self, query: Query, is_another: bool) {
         self.0.post(|mail| {
             mail.asked = Some(query);
-            if let Some((status, listed)) = &mut mail.news {
-                status.loading = true;
-                listed.take_if(|_| is_another);
+            if let Some(update) = &mut mail.update {
+                update.status.loading = true;
+                if is_another {
+                    update.listed = None;
+                }
             }
         });
     }
 
-    pub(super) fn news(&self) -> Option<(ListStatus, Option<Vec<Server>>)> {
-        self.0.lock().news.take()
+    pub(super) fn take_update(&self) -> Option<ListUpdate> {
+        self.0.lock().update.take()
     }
 }
 
@@ -90,56 +106,73 @@ impl Drop for Fetcher {
     }
 }
 
-struct Worker {
+struct FetchWorker {
     source: ListSource,
-    mailbox: Arc<Mailbox<Mail>>,
+    mailbox: Arc<Mailbox<FetchMail>>,
     status: ListStatus,
     measured_at: Option<Instant>,
 }
 
-impl Worker {
+impl FetchWorker {
     fn run(mut self) {
-        let (mut query, mut failures) = (Query::new(), 0_u32);
-        let (mut hold, mut idle) = (Duration::ZERO, Duration::MAX);
+        let mut query = Query::new();
+        let mut failures = 0_u32;
+        // The next fetch comes after `shortest_pause` even if the game asks sooner, and after
+        // `longest_pause` even if it does not ask.
+        let mut shortest_pause = Duration::ZERO;
+        let mut longest_pause = Duration::MAX;
         loop {
-            drop(self.mailbox.wait(hold, |mail| mail.stop));
-            let mut mail = self.mailbox.wait(idle.saturating_sub(hold), Mail::interrupts);
+            drop(self.mailbox.wait(shortest_pause, |mail| mail.stop));
+            let rest = longest_pause.saturating_sub(shortest_pause);
+            let mut mail = self.mailbox.wait(rest, FetchMail::interrupts);
             if mail.stop {
                 return;
             }
-            self.status.loading = mail.asked.take().map(|asked| query = asked).is_some();
+            // A fetch that the game did not ask for shows no spinner.
+            self.status.loading = mail.asked.is_some();
+            if let Some(asked) = mail.asked.take() {
+                query = asked;
+            }
             drop(mail);
 
             let outcome = self.fetch(&query);
-            failures = if outcome.is_ok() { 0 } else { failures.saturating_add(1) };
-            (hold, idle) = match &outcome {
-                Ok(_) => (SHORTEST_GAP, self.source.refresh_every),
-                Err(error) => (
-                    error.retry_after().unwrap_or_default().max(SHORTEST_GAP),
-                    backoff(failures, LONGEST_BACKOFF, error, luck()),
-                ),
-            };
-            (self.status.loading, self.status.progress) = (false, None);
+            match &outcome {
+                Ok(_) => {
+                    failures = 0;
+                    shortest_pause = SHORTEST_GAP;
+                    longest_pause = self.source.refresh_every;
+                }
+                Err(error) => {
+                    failures = failures.saturating_add(1);
+                    shortest_pause = error.retry_after().unwrap_or_default().max(SHORTEST_GAP);
+                    longest_pause = backoff(failures, LONGEST_BACKOFF, error, random_fraction());
+                }
+            }
+            self.status.loading = false;
+            self.status.progress = None;
             self.status.stale = outcome.as_ref().err().cloned();
-            self.tell(&query, outcome.ok());
+            self.publish(&query, outcome.ok());
         }
     }
 
+    /// Hands the status, and any rows that were fetched for `query`, to the game.
+    ///
     /// A refresh does not void an answer, or a game that asks faster than the service answers would
     /// never get one. Another query does.
-    fn tell(&self, query: &Query, listed: Option<Vec<Server>>) {
+    fn publish(&self, query: &Query, listed: Option<Vec<Server>>) {
         self.mailbox.post(|mail| {
             let is_current = mail.asked.as_ref().is_none_or(|asked| asked == query);
             let loading = self.status.loading || mail.asked.is_some();
-            let untaken = mail.news.take().and_then(|(_, listed)| listed);
+            let untaken = mail.update.take().and_then(|update| update.listed);
             let listed = listed.filter(|_| is_current).or(untaken);
-            mail.news = Some((ListStatus { loading, ..self.status.clone() }, listed));
+            let status = ListStatus { loading, ..self.status.clone() };
+            mail.update = Some(ListUpdate { status, listed });
         });
     }
 
     fn fetch(&mut self, asked: &Query) -> Result<Vec<Server>, Error> {
         let by_latency = asked.sort.field == SortField::Latency || asked.max_latency_ms.is_some();
-        let is_fresh = self.measured_at.is_some_and(|at| at.elapsed() < MEASUREMENTS_LAST);
+        let is_fresh = self.measured_at.is_some_and(|at| at.elapsed() < LATENCY_TTL);
         if by_latency && asked.latencies.is_empty() && !is_fresh {
             self.measure()?;
         }
@@ -152,7 +185,8 @@ impl Worker {
             return Ok(servers);
         }
         let page = self.source.service.page(&self.source.app, &query)?;
-        (self.status.total, self.status.ignored) = (page.total_servers, page.ignored);
+        self.status.total = page.total_servers;
+        self.status.ignored = page.ignored;
         Ok(listed(page.servers).collect())
     }
 
@@ -161,17 +195,21 @@ impl Worker {
         let mut rows = Vec::new();
         // Only the service can order by this, so we page by offset and drop the repeats.
         if query.order().field == SortField::UpdatedAt {
-            let (mut seen, mut page) =
-                (HashSet::new(), query.clone().limit(Query::MAX_LIMIT).offset(0));
+            let mut seen = HashSet::new();
+            let mut page = query.clone().limit(Query::MAX_LIMIT).offset(0);
             loop {
-                let answer = service.page_patiently(&app, &page)?;
+                let answer = service.page_with_retries(&app, &page)?;
                 page.offset += answer.servers.len() as u32;
                 let is_last = answer.servers.is_empty() || page.offset >= answer.total_servers;
                 rows.extend(
                     answer.servers.into_iter().filter(|row| seen.insert(row.server_id.clone())),
                 );
                 if is_last
-                    || !self.goes_on(asked, page.offset as usize, answer.total_servers as usize)?
+                    || !self.report_progress(
+                        asked,
+                        page.offset as usize,
+                        answer.total_servers as usize,
+                    )?
                 {
                     return Ok(rows);
                 }
@@ -181,7 +219,9 @@ impl Worker {
         while let Some(row) = crawl.next() {
             rows.push(row?);
             let at_end_of_page = rows.len().is_multiple_of(Query::MAX_LIMIT as usize);
-            if at_end_of_page && !self.goes_on(asked, rows.len(), rows.len() + crawl.remaining())? {
+            if at_end_of_page
+                && !self.report_progress(asked, rows.len(), rows.len() + crawl.remaining())?
+            {
                 break;
             }
         }
@@ -189,12 +229,17 @@ impl Worker {
     }
 
     /// Reports progress, and tells whether the rest is still wanted.
-    fn goes_on(&mut self, query: &Query, done: usize, expected: usize) -> Result<bool, Error> {
+    fn report_progress(
+        &mut self,
+        query: &Query,
+        done: usize,
+        expected: usize,
+    ) -> Result<bool, Error> {
         if done > MOST_ROWS {
             return Err(self.source.service.unexpected("its list has no end"));
         }
         self.status.progress = Some((done, expected));
-        self.tell(query, None);
+        self.publish(query, None);
         let mail = self.mailbox.lock();
         Ok(!mail.stop && mail.asked.as_ref().is_none_or(|asked| asked == query))
     }

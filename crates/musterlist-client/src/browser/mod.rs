@@ -17,16 +17,16 @@ use crate::Error;
 use fetcher::Fetcher;
 #[cfg(feature = "list")]
 pub use fetcher::ListSource;
-use rows::Rows;
+use rows::MergedRows;
 pub use rows::Server;
 
 /// Where a [`Browser`] looks, and for what.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct BrowserConfig {
-    /// On the local network.
+    /// How to look on the local network, or `None` not to.
     pub lan: Option<lan::BrowserConfig>,
-    /// On a service.
+    /// Which service's list to read, or `None` for no list.
     #[cfg(feature = "list")]
     pub list: Option<ListSource>,
     /// The filters and the order, for both.
@@ -36,7 +36,7 @@ pub struct BrowserConfig {
 }
 
 impl BrowserConfig {
-    /// Nowhere yet.
+    /// A config that looks nowhere until it is given the LAN, a list or both.
     pub fn new() -> Self {
         Self::default()
     }
@@ -88,7 +88,7 @@ pub struct Browser {
     lan: Option<LanBrowser>,
     #[cfg(feature = "list")]
     fetcher: Option<Fetcher>,
-    rows: Rows,
+    rows: MergedRows,
     status: ListStatus,
     changed: bool,
 }
@@ -101,7 +101,7 @@ impl Browser {
             lan: lan.map_err(|error| Error::system("listen for beacons", error))?,
             #[cfg(feature = "list")]
             fetcher: config.list.map(Fetcher::start).transpose()?,
-            rows: Rows::new(config.query, config.known_hosts),
+            rows: MergedRows::new(config.query, config.known_hosts),
             status: ListStatus::default(),
             changed: false,
         };
@@ -113,7 +113,8 @@ impl Browser {
     /// [`status`](Self::status) may differ from before. Call it once a frame.
     pub fn poll(&mut self) -> bool {
         let lan_changed = self.lan.as_mut().is_some_and(|lan| !lan.poll().is_empty());
-        if lan_changed | self.take_listed() {
+        let list_changed = self.take_listed();
+        if lan_changed || list_changed {
             self.join_lan();
         }
         std::mem::take(&mut self.changed)
@@ -154,7 +155,9 @@ impl Browser {
 
     /// Looks again now. The rows stay meanwhile.
     pub fn refresh(&mut self) {
-        self.lan.iter_mut().for_each(LanBrowser::refresh);
+        if let Some(lan) = &mut self.lan {
+            lan.refresh();
+        }
         self.ask_service(false);
     }
 
@@ -168,17 +171,21 @@ impl Browser {
         #[cfg(feature = "list")]
         if let Some(fetcher) = &self.fetcher {
             fetcher.ask(self.rows.query().clone(), is_another_query);
-            (self.status.loading, self.changed) = (true, true);
+            self.status.loading = true;
+            self.changed = true;
         }
     }
 
-    /// Gives whether there are new rows.
+    /// Takes what the fetcher has to tell, and says whether that included new rows.
     fn take_listed(&mut self) -> bool {
         #[cfg(feature = "list")]
-        if let Some((status, listed)) = self.fetcher.as_ref().and_then(Fetcher::news) {
-            self.changed |= status != self.status;
-            self.status = status;
-            return listed.map(|listed| self.rows.set_listed(listed)).is_some();
+        if let Some(update) = self.fetcher.as_ref().and_then(Fetcher::take_update) {
+            self.changed |= update.status != self.status;
+            self.status = update.status;
+            if let Some(listed) = update.listed {
+                self.rows.set_listed(listed);
+                return true;
+            }
         }
         false
     }

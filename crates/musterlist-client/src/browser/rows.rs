@@ -48,7 +48,8 @@ impl Server {
     }
 
     fn from_lan(heard: &lan::Server, known_hosts: &KnownHosts) -> Self {
-        let (info, address) = (&heard.info, heard.addresses[0]);
+        let info = &heard.info;
+        let address = heard.addresses[0];
         let row = Row {
             server_id: address.to_string(),
             name: info.name.clone(),
@@ -93,19 +94,27 @@ pub(super) fn with_latencies(query: &Query, measured: &BTreeMap<String, u32>) ->
     query
 }
 
+/// A server from the LAN, while it is matched against the listed ones.
+struct LanRow {
+    server: Server,
+    /// Whether a listed row stands for it, so that it needs no row of its own.
+    is_joined: bool,
+}
+
+/// The listed rows and those from the LAN as one list, in the query's order.
 #[derive(Debug)]
-pub(super) struct Rows {
+pub(super) struct MergedRows {
     query: Query,
     known_hosts: KnownHosts,
     shown: Vec<Server>,
     /// Listed rows that a later query does not match, in case the next one does and the service
     /// is down by then.
-    set_aside: Vec<Server>,
+    filtered_out: Vec<Server>,
 }
 
-impl Rows {
+impl MergedRows {
     pub(super) fn new(query: Query, known_hosts: KnownHosts) -> Self {
-        Self { query, known_hosts, shown: Vec::new(), set_aside: Vec::new() }
+        Self { query, known_hosts, shown: Vec::new(), filtered_out: Vec::new() }
     }
 
     pub(super) fn query(&self) -> &Query {
@@ -122,15 +131,16 @@ impl Rows {
         for server in &mut listed {
             server.known_host = known_host(&server.row, &self.known_hosts);
         }
-        (self.shown, self.set_aside) = (listed, Vec::new());
+        self.shown = listed;
+        self.filtered_out = Vec::new();
     }
 
-    /// [`set_lan`](Self::set_lan) must follow.
+    /// Filters and orders the listed rows at hand anew. [`set_lan`](Self::set_lan) must follow.
     pub(super) fn set_query(&mut self, query: Query, measured: &BTreeMap<String, u32>) {
         let in_force = with_latencies(&query, measured);
-        let listed = self.shown.drain(..).chain(self.set_aside.drain(..)).filter(|s| s.listed);
+        let listed = self.shown.drain(..).chain(self.filtered_out.drain(..)).filter(|s| s.listed);
         let listed = listed.map(|s| Server { latency_ms: in_force.latency_of(&s.row), ..s });
-        (self.shown, self.set_aside) = listed.partition(|server| in_force.matches(&server.row));
+        (self.shown, self.filtered_out) = listed.partition(|server| in_force.matches(&server.row));
         sort(&mut self.shown, &in_force);
         self.query = query;
     }
@@ -141,29 +151,32 @@ impl Rows {
         heard: impl Iterator<Item = &'a lan::Server>,
         measured: &BTreeMap<String, u32>,
     ) {
-        let mut heard: Vec<(Server, bool)> =
-            heard.map(|heard| (Server::from_lan(heard, &self.known_hosts), false)).collect();
+        let mut heard: Vec<LanRow> = heard
+            .map(|heard| Server::from_lan(heard, &self.known_hosts))
+            .map(|server| LanRow { server, is_joined: false })
+            .collect();
         // Of beacons that claim one identity the oldest is joined, and the others stay rows.
         let positions: HashMap<_, usize> = (heard.iter().enumerate().rev())
-            .filter_map(|(position, (server, _))| Some((server.identity()?, position)))
+            .filter_map(|(position, row)| Some((row.server.identity()?, position)))
             .collect();
         self.shown.retain(|server| server.listed);
         for server in &mut self.shown {
             server.lan = server.identity().and_then(|identity| {
-                let (twin, joined) = &mut heard[*positions.get(&identity)?];
-                *joined = true;
-                twin.lan.clone()
+                let same = &mut heard[*positions.get(&identity)?];
+                same.is_joined = true;
+                same.server.lan.clone()
             });
         }
 
         let query = with_latencies(&self.query, measured);
         if query.offset > 0 {
+            // Servers that are only on the LAN are shown on the first page alone.
             return;
         }
         let filter = lan_filter(&query);
         let mut extra: Vec<(SortKey, Server)> = (heard.into_iter())
-            .filter(|(server, joined)| !joined && filter.matches(&server.row))
-            .map(|(server, _)| (server.sort_key(&query), server))
+            .filter(|LanRow { server, is_joined }| !is_joined && filter.matches(&server.row))
+            .map(|LanRow { server, .. }| (server.sort_key(&query), server))
             .collect();
         if extra.is_empty() {
             return;
@@ -234,17 +247,18 @@ mod tests {
         lan::Server { id: instance.into(), info, addresses, playable: None, known_host: None }
     }
 
-    fn join(query: Query, listed: &[Row], heard: &[lan::Server]) -> Rows {
+    fn join(query: Query, listed: &[Row], heard: &[lan::Server]) -> MergedRows {
         let mut listed: Vec<_> =
             listed.iter().map(|row| Server::from_list(row.clone(), &query)).collect();
         sort(&mut listed, &query);
-        let mut rows = Rows::new(query, format!("attic {}", IdentityKey(KEY)).parse().unwrap());
+        let mut rows =
+            MergedRows::new(query, format!("attic {}", IdentityKey(KEY)).parse().unwrap());
         rows.set_listed(listed);
         rows.set_lan(heard.iter(), &BTreeMap::new());
         rows
     }
 
-    fn names(rows: &Rows) -> Vec<&str> {
+    fn names(rows: &MergedRows) -> Vec<&str> {
         rows.shown().iter().map(|server| server.row.name.as_str()).collect()
     }
 

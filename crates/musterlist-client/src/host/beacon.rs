@@ -50,13 +50,14 @@ impl BeaconConfig {
     }
 }
 
+/// A host's announcer on the LAN, with the settings from which each announce is made.
 #[derive(Debug)]
-pub(super) struct Beacon {
+pub(super) struct HostAnnouncer {
     pub(super) config: BeaconConfig,
     pub(super) announcer: LanAnnouncer,
 }
 
-impl Beacon {
+impl HostAnnouncer {
     pub(super) fn open(config: BeaconConfig, server: &Description) -> Result<Self, Error> {
         if config.contact.len() > MAX_TEXT {
             return Err(Invalid::new("contact", "must be at most 64 bytes").into());

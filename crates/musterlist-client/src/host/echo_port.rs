@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::{Echo, EchoResponder, Error, worker};
 
 /// How soon the thread notices that it should end.
-const PATIENCE: Duration = Duration::from_millis(200);
+const READ_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The port is free again once this has been dropped.
 #[derive(Debug)]
@@ -36,7 +36,9 @@ impl EchoPort {
 impl Drop for EchoPort {
     fn drop(&mut self) {
         self.closing.store(true, Ordering::Relaxed);
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 
@@ -52,12 +54,13 @@ fn bind(probed: SocketAddr, game_address: Option<IpAddr>) -> io::Result<UdpSocke
         }
         _ => Err(error),
     })?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(READ_TIMEOUT))?;
     Ok(socket)
 }
 
 fn answer(socket: &UdpSocket, closing: &AtomicBool) {
-    let (mut responder, started) = (EchoResponder::default(), Instant::now());
+    let mut responder = EchoResponder::default();
+    let started = Instant::now();
     // One byte more than a probe, so that a longer datagram is not cut down to one.
     let mut buffer = [0; musterlist_api::echo::LEN + 1];
     while !closing.load(Ordering::Relaxed) {

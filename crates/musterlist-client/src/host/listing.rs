@@ -53,9 +53,9 @@ pub struct Listing {
     pub reason: Option<String>,
     /// The server's id, once a heartbeat has been accepted.
     pub server_id: Option<String>,
-    /// Likewise, the address that players are given.
+    /// The address that players are given, once a heartbeat has been accepted.
     pub address: Option<SocketAddr>,
-    /// Likewise, how the service checks the server.
+    /// How the service verifies the server, once a heartbeat has been accepted.
     pub verification: Option<VerificationMode>,
 }
 
@@ -71,6 +71,9 @@ impl fmt::Display for Listing {
             }
             _ => {}
         }
-        self.reason.iter().try_for_each(|reason| write!(out, ": {reason}"))
+        if let Some(reason) = &self.reason {
+            write!(out, ": {reason}")?;
+        }
+        Ok(())
     }
 }

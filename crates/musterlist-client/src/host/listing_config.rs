@@ -49,10 +49,15 @@ pub struct Checkup {
 }
 
 impl ListingConfig {
-    /// The defaults.
+    /// Lists on `service` with `token`, from any address and with an echo port of our own.
     pub fn new(service: &Service, token: &str) -> Self {
-        let (service, token) = (service.clone(), token.to_owned());
-        Self { service, token, bind: None, echo: EchoSocket::Own, a2s_port: None }
+        Self {
+            service: service.clone(),
+            token: token.to_owned(),
+            bind: None,
+            echo: EchoSocket::Own,
+            a2s_port: None,
+        }
     }
 
     /// Finds out whether `server` would be listed, and leaves the list as it is. This waits on the
@@ -84,7 +89,10 @@ impl ListingConfig {
         self.service.require_protection()?;
         crate::service::bearer(&self.token)?;
         let service = self.service.clone().closing_each_connection();
-        Ok(self.bind.into_iter().fold(service, Service::leaving_from))
+        Ok(match self.bind {
+            Some(address) => service.leaving_from(address),
+            None => service,
+        })
     }
 
     /// The `queryPort` to send. Until the service has told its mode, we expect the default one.
@@ -117,6 +125,7 @@ impl ListingConfig {
         })?;
         let probed = SocketAddr::new(answer.ip, port);
         if echo.as_ref().is_none_or(|open| open.probed != probed) {
+            // The old socket must close first, since the new one may need the same port.
             *echo = None;
             *echo = Some(EchoPort::open(probed, self.bind)?);
         }

@@ -20,8 +20,8 @@ use musterlist_lan::AnnouncerEvent;
 use musterlist_lan::socket::LanAnnouncer;
 
 use crate::{Description, Echo, EchoResponder, Error};
-use beacon::Beacon;
 pub use beacon::BeaconConfig;
+use beacon::HostAnnouncer;
 pub use listing::{Listing, ListingState};
 #[cfg(feature = "list")]
 pub use listing_config::{Checkup, EchoSocket, ListingConfig};
@@ -32,15 +32,15 @@ use reporter::Reporter;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct HostConfig {
-    /// On the local network.
+    /// How to announce on the local network, or `None` not to.
     pub lan: Option<BeaconConfig>,
-    /// On a service.
+    /// How to get listed on a service, or `None` not to.
     #[cfg(feature = "list")]
     pub list: Option<ListingConfig>,
 }
 
 impl HostConfig {
-    /// Nowhere yet.
+    /// A config that announces nowhere until it is given the LAN, a list or both.
     pub fn new() -> Self {
         Self::default()
     }
@@ -61,7 +61,7 @@ impl HostConfig {
 
     /// The game has one socket, so an address given for the list holds for the LAN too.
     #[cfg(feature = "list")]
-    fn bound_alike(mut self) -> Self {
+    fn with_shared_bind(mut self) -> Self {
         if let (Some(lan), Some(list)) = (&mut self.lan, &self.list) {
             lan.network.bind = lan.network.bind.or(list.bind);
         }
@@ -85,7 +85,7 @@ pub enum HostEvent {
 #[derive(Debug)]
 pub struct Host {
     server: Description,
-    beacon: Option<Beacon>,
+    beacon: Option<HostAnnouncer>,
     #[cfg(feature = "list")]
     reporter: Option<Reporter>,
     listing: Listing,
@@ -97,11 +97,11 @@ impl Host {
     /// Starts announcing `server`. It fails only for what trying again cannot cure: a description
     /// or a setting that breaks a rule, or a beacon port that does not open.
     pub fn start(server: Description, config: HostConfig) -> Result<Self, Error> {
-        check_port(&server)?;
+        validate_port(&server)?;
         #[cfg(feature = "list")]
-        let config = config.bound_alike();
+        let config = config.with_shared_bind();
         let mut host = Self {
-            beacon: config.lan.map(|config| Beacon::open(config, &server)).transpose()?,
+            beacon: config.lan.map(|config| HostAnnouncer::open(config, &server)).transpose()?,
             #[cfg(feature = "list")]
             reporter: None,
             server,
@@ -120,14 +120,16 @@ impl Host {
 
     /// Answers the LAN, and collects news of the listing. Call it once a frame.
     pub fn poll(&mut self) -> Vec<HostEvent> {
-        let lan = self.beacon.iter_mut().flat_map(|beacon| beacon.announcer.poll());
-        let events = lan.map(HostEvent::Lan);
+        let mut events = Vec::new();
+        if let Some(beacon) = &mut self.beacon {
+            events.extend(beacon.announcer.poll().into_iter().map(HostEvent::Lan));
+        }
         #[cfg(feature = "list")]
-        let events = {
-            let news = self.reporter.as_ref().and_then(Reporter::news);
-            events.chain(news.inspect(|news| self.listing = news.clone()).map(HostEvent::Listing))
-        };
-        events.collect()
+        if let Some(listing) = self.reporter.as_ref().and_then(Reporter::take_update) {
+            self.listing = listing.clone();
+            events.push(HostEvent::Listing(listing));
+        }
+        events
     }
 
     /// For a program with no frames: sleeps until the LAN needs a `poll`, or for `limit` at most.
@@ -151,7 +153,7 @@ impl Host {
         if server == self.server {
             return Ok(());
         }
-        check_port(&server)?;
+        validate_port(&server)?;
         #[cfg(feature = "list")]
         if let Some(reporter) = &self.reporter {
             reporter.update(self.heartbeat(&server)?);
@@ -164,7 +166,8 @@ impl Host {
     /// Changes the two sets of bits that only the beacon carries.
     pub fn set_lan_bits(&mut self, modes: u32, flags: u32) {
         if let Some(beacon) = &mut self.beacon {
-            (beacon.config.modes, beacon.config.flags) = (modes, flags);
+            beacon.config.modes = modes;
+            beacon.config.flags = flags;
         }
         self.publish_beacon();
     }
@@ -210,6 +213,6 @@ impl Host {
     }
 }
 
-fn check_port(server: &Description) -> Result<(), Invalid> {
+fn validate_port(server: &Description) -> Result<(), Invalid> {
     if server.port == 0 { Err(Invalid::new("port", "must be from 1 to 65535")) } else { Ok(()) }
 }

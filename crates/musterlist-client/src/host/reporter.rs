@@ -10,37 +10,41 @@ use musterlist_api::{HeartbeatAnswer, Verdict};
 use super::echo_port::EchoPort;
 use super::schedule::Schedule;
 use super::{Listing, ListingConfig, ListingState};
-use crate::worker::{self, Mailbox, luck};
+use crate::worker::{self, Mailbox, random_fraction};
 use crate::{Description, Error, Service};
 
 const DELIST_GAP: Duration = Duration::from_millis(400);
-const DELIST_PATIENCE: Duration = Duration::from_secs(3);
+const DELIST_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Threads that are still delisting, by game port. A game that hosts there again at once must not
 /// have its new entry removed by the old request.
-static LEAVING: Mutex<Vec<(u16, JoinHandle<()>)>> = Mutex::new(Vec::new());
+static DELISTING: Mutex<Vec<(u16, JoinHandle<()>)>> = Mutex::new(Vec::new());
 
+/// What the game and the thread leave for each other.
 #[derive(Debug, Default)]
-struct Mail {
+struct ReportMail {
+    /// The game's latest description, until the thread takes it.
     server: Option<Description>,
     stop: bool,
-    news: Option<Listing>,
+    /// The latest change of the listing, until the game takes it.
+    update: Option<Listing>,
     delisted: Option<Result<(), Error>>,
 }
 
 /// The game's end of the thread.
 #[derive(Debug)]
 pub(super) struct Reporter {
-    mailbox: Arc<Mailbox<Mail>>,
+    mailbox: Arc<Mailbox<ReportMail>>,
     thread: Option<(u16, JoinHandle<()>)>,
     url: String,
 }
 
 impl Reporter {
     pub(super) fn start(config: ListingConfig, server: Description) -> Result<Self, Error> {
-        let (mailbox, port) = (Arc::new(Mailbox::default()), server.port);
+        let mailbox = Arc::new(Mailbox::default());
+        let port = server.port;
         let url = config.service.url().to_owned();
-        let worker = Worker {
+        let worker = ReportWorker {
             service: config.bound_service()?,
             config,
             mailbox: mailbox.clone(),
@@ -51,8 +55,8 @@ impl Reporter {
             schedule: Schedule::new(),
             started: Instant::now(),
         };
-        let mut leaving = LEAVING.lock().unwrap_or_else(PoisonError::into_inner);
-        let predecessors: Vec<_> = leaving.extract_if(.., |(old, _)| *old == port).collect();
+        let mut delisting = DELISTING.lock().unwrap_or_else(PoisonError::into_inner);
+        let predecessors: Vec<_> = delisting.extract_if(.., |(old, _)| *old == port).collect();
         let thread = worker::spawn("host", move || {
             for (_, predecessor) in predecessors {
                 let _ = predecessor.join();
@@ -66,8 +70,8 @@ impl Reporter {
         self.mailbox.post(|mail| mail.server = Some(server));
     }
 
-    pub(super) fn news(&self) -> Option<Listing> {
-        self.mailbox.lock().news.take()
+    pub(super) fn take_update(&self) -> Option<Listing> {
+        self.mailbox.lock().update.take()
     }
 
     pub(super) fn shutdown(self, limit: Duration) -> Result<(), Error> {
@@ -82,16 +86,16 @@ impl Reporter {
 impl Drop for Reporter {
     fn drop(&mut self) {
         self.mailbox.post(|mail| mail.stop = true);
-        let mut leaving = LEAVING.lock().unwrap_or_else(PoisonError::into_inner);
-        leaving.retain(|(_, thread)| !thread.is_finished());
-        leaving.extend(self.thread.take());
+        let mut delisting = DELISTING.lock().unwrap_or_else(PoisonError::into_inner);
+        delisting.retain(|(_, thread)| !thread.is_finished());
+        delisting.extend(self.thread.take());
     }
 }
 
-struct Worker {
+struct ReportWorker {
     config: ListingConfig,
     service: Service,
-    mailbox: Arc<Mailbox<Mail>>,
+    mailbox: Arc<Mailbox<ReportMail>>,
     server: Description,
     /// The last description that the service accepted, and its answer.
     accepted: Option<(Description, HeartbeatAnswer)>,
@@ -101,12 +105,12 @@ struct Worker {
     started: Instant,
 }
 
-impl Worker {
+impl ReportWorker {
     fn run(mut self) {
         while self.wait_until_due() {
-            self.beat();
+            self.send_heartbeat();
         }
-        let delisted = self.delist_persistently();
+        let delisted = self.delist_with_retries();
         self.echo = None;
         self.mailbox.post(|mail| mail.delisted = Some(delisted));
     }
@@ -127,7 +131,7 @@ impl Worker {
         }
     }
 
-    fn beat(&mut self) {
+    fn send_heartbeat(&mut self) {
         let place = |server: &Description| (server.server_id.clone(), server.ip, server.port);
         let has_moved =
             self.accepted.as_ref().is_some_and(|(old, _)| place(old) != place(&self.server));
@@ -146,21 +150,25 @@ impl Worker {
                 self.accept(answer, query_port)
             }
             Err(error) => Listing {
-                state: self.schedule.handle_failure(self.started.elapsed(), &error, luck()),
+                state: self.schedule.handle_failure(
+                    self.started.elapsed(),
+                    &error,
+                    random_fraction(),
+                ),
                 reason: Some(error.to_string()),
                 ..self.listing.clone()
             },
         };
         if listing != self.listing {
             self.listing = listing.clone();
-            self.mailbox.post(|mail| mail.news = Some(listing));
+            self.mailbox.post(|mail| mail.update = Some(listing));
         }
     }
 
     fn accept(&mut self, answer: HeartbeatAnswer, sent_query_port: Option<u16>) -> Listing {
         let mode = Some(answer.verification_mode);
         let echo_error = self.config.keep_echo_open(&mut self.echo, &self.server, &answer).err();
-        self.schedule.handle_answer(self.started.elapsed(), &answer, luck());
+        self.schedule.handle_answer(self.started.elapsed(), &answer, random_fraction());
         let mut verdict = answer.verified;
         if verdict.is_some() && sent_query_port != self.config.query_port(&self.server, mode) {
             self.schedule.handle_correction();
@@ -182,13 +190,13 @@ impl Worker {
     }
 
     /// The servers of one machine stop together, and so may meet the service's limits together.
-    fn delist_persistently(&self) -> Result<(), Error> {
+    fn delist_with_retries(&self) -> Result<(), Error> {
         let start = Instant::now();
         loop {
             let Err(error) = self.delist() else { return Ok(()) };
-            let pause = error.retry_after().unwrap_or(DELIST_GAP.mul_f64(0.2 + luck()));
-            let may_pass = matches!(error.status(), None | Some(429 | 500..));
-            if !may_pass || start.elapsed() + pause > DELIST_PATIENCE {
+            let pause = error.retry_after().unwrap_or(DELIST_GAP.mul_f64(0.2 + random_fraction()));
+            let is_transient = matches!(error.status(), None | Some(429 | 500..));
+            if !is_transient || start.elapsed() + pause > DELIST_TIMEOUT {
                 return Err(error);
             }
             thread::sleep(pause);

@@ -1,4 +1,4 @@
-//! When the next heartbeat is due. Times are from any start, and `luck` is random from 0 to 1.
+//! When the next heartbeat is due. Times are from any start, and `jitter` is random from 0 to 1.
 
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ pub(super) struct Schedule {
     interval: Duration,
     failures: u32,
     verdict: Option<Verdict>,
-    hidden_beats: usize,
+    hidden_heartbeats: usize,
     /// A change does not shorten a pause that the service needs or asked for.
     backing_off: bool,
 }
@@ -35,7 +35,7 @@ impl Schedule {
             interval: INTERVAL,
             failures: 0,
             verdict: None,
-            hidden_beats: 0,
+            hidden_heartbeats: 0,
             backing_off: false,
         }
     }
@@ -54,48 +54,55 @@ impl Schedule {
 
     /// The last heartbeat named the wrong port to probe.
     pub(super) fn handle_correction(&mut self) {
-        (self.next, self.hidden_beats) = (Some(self.last), 0);
+        self.next = Some(self.last);
+        self.hidden_heartbeats = 0;
     }
 
-    pub(super) fn handle_answer(&mut self, now: Duration, answer: &HeartbeatAnswer, luck: f64) {
+    pub(super) fn handle_answer(&mut self, now: Duration, answer: &HeartbeatAnswer, jitter: f64) {
         // Two heartbeats in a row may get lost before the entry expires.
-        let third_of_life = Duration::from_secs(answer.expires_in.into()) / 3;
-        self.interval = third_of_life.clamp(SHORTEST_INTERVAL, INTERVAL);
+        let third_of_ttl = Duration::from_secs(answer.expires_in.into()) / 3;
+        self.interval = third_of_ttl.clamp(SHORTEST_INTERVAL, INTERVAL);
         let new_round =
             answer.verified == Some(Verdict::Pending) && self.verdict != answer.verified;
         if answer.is_listed() || new_round {
-            self.hidden_beats = 0;
+            self.hidden_heartbeats = 0;
         }
-        let mut pause = self.usual_pause(luck);
+        let mut pause = self.usual_pause(jitter);
         if !answer.is_listed() {
-            let seconds = WHILE_HIDDEN[self.hidden_beats.min(WHILE_HIDDEN.len() - 1)];
-            pause = pause.min(Duration::from_secs_f64(seconds * (1.0 + 0.2 * luck)));
-            self.hidden_beats += 1;
+            let seconds = WHILE_HIDDEN[self.hidden_heartbeats.min(WHILE_HIDDEN.len() - 1)];
+            pause = pause.min(Duration::from_secs_f64(seconds * (1.0 + 0.2 * jitter)));
+            self.hidden_heartbeats += 1;
         }
-        (self.verdict, self.failures, self.backing_off) = (answer.verified, 0, false);
-        (self.last, self.next) = (now, Some(now + pause));
+        self.verdict = answer.verified;
+        self.failures = 0;
+        self.backing_off = false;
+        self.last = now;
+        self.next = Some(now + pause);
     }
 
     pub(super) fn handle_failure(
         &mut self,
         now: Duration,
         error: &Error,
-        luck: f64,
+        jitter: f64,
     ) -> ListingState {
         self.failures = self.failures.saturating_add(1);
         let (state, pause) = match error.status() {
             Some(409) => (ListingState::Capped, None),
-            Some(300..=407) => (ListingState::Refused, Some(self.usual_pause(luck))),
-            _ => (ListingState::Retrying, Some(backoff(self.failures, self.interval, error, luck))),
+            Some(300..=407) => (ListingState::Refused, Some(self.usual_pause(jitter))),
+            _ => {
+                (ListingState::Retrying, Some(backoff(self.failures, self.interval, error, jitter)))
+            }
         };
         // A new description may be the cure for a 400, and for nothing else.
         self.backing_off = error.status() != Some(400);
-        (self.last, self.next) = (now, pause.map(|pause| now + pause));
+        self.last = now;
+        self.next = pause.map(|pause| now + pause);
         state
     }
 
-    fn usual_pause(&self, luck: f64) -> Duration {
-        self.interval.mul_f64(0.85 + 0.15 * luck)
+    fn usual_pause(&self, jitter: f64) -> Duration {
+        self.interval.mul_f64(0.85 + 0.15 * jitter)
     }
 }
 
@@ -131,12 +138,12 @@ mod tests {
 
     #[test]
     fn a_listed_server_beats_every_30_seconds_or_as_its_life_demands() {
-        for (life, luck, expected) in
+        for (ttl, jitter, expected) in
             [(90, 1.0, 30.0), (90, 0.0, 25.5), (900, 1.0, 30.0), (6, 1.0, 2.0), (0, 1.0, 0.3)]
         {
             let mut schedule = Schedule::new();
-            schedule.handle_answer(NOW, &answer(life, None), luck);
-            assert!((pause(&schedule) - expected).abs() < 0.001, "life {life}, luck {luck}");
+            schedule.handle_answer(NOW, &answer(ttl, None), jitter);
+            assert!((pause(&schedule) - expected).abs() < 0.001, "ttl {ttl}, jitter {jitter}");
         }
     }
 
@@ -163,10 +170,10 @@ mod tests {
 
     #[test]
     fn after_any_outage_hosts_return_within_one_interval_and_not_together() {
-        let pauses = [0.0, 0.5, 1.0].map(|luck| {
+        let pauses = [0.0, 0.5, 1.0].map(|jitter| {
             let mut schedule = Schedule::new();
             for _ in 0..10_000 {
-                let state = schedule.handle_failure(NOW, &refusal(503, None), luck);
+                let state = schedule.handle_failure(NOW, &refusal(503, None), jitter);
                 assert_eq!(state, ListingState::Retrying);
             }
             pause(&schedule)

@@ -47,12 +47,12 @@ impl Dialer {
         tls_name: Option<&str>,
         deadline: Instant,
     ) -> io::Result<Stream> {
-        let mut wire = Wire { socket: self.connect(addresses, deadline)?, deadline };
-        let Some(name) = tls_name else { return Ok(Stream::Plain(wire)) };
+        let mut tcp = DeadlineSocket { socket: self.connect(addresses, deadline)?, deadline };
+        let Some(name) = tls_name else { return Ok(Stream::Plain(tcp)) };
         let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
         let mut tls = ClientConnection::new(self.tls.clone(), name).map_err(io::Error::other)?;
-        tls.complete_io(&mut wire)?;
-        Ok(Stream::Tls(Box::new(StreamOwned::new(tls, wire))))
+        tls.complete_io(&mut tcp)?;
+        Ok(Stream::Tls(Box::new(StreamOwned::new(tls, tcp))))
     }
 
     fn connect(&self, addresses: &[SocketAddr], deadline: Instant) -> io::Result<TcpStream> {
@@ -72,6 +72,7 @@ impl Dialer {
     fn connect_to_any(&self, targets: &[&SocketAddr], deadline: Instant) -> io::Result<TcpStream> {
         let mut outcome = Err(io::Error::other("it has no address of the game's IP version"));
         for (tried, &&target) in targets.iter().enumerate() {
+            // An attempt gets half of the time that is left, and the last one all of it.
             let share = time_left(deadline)? / (targets.len() - tried).min(2) as u32;
             outcome = self.connect_to(target, share);
             if outcome.is_ok() {
@@ -157,13 +158,13 @@ pub(crate) fn time_left(deadline: Instant) -> io::Result<Duration> {
 
 /// A socket with a deadline, which a peer that drips bytes cannot stretch.
 #[derive(Debug)]
-pub(crate) struct Wire {
+pub(crate) struct DeadlineSocket {
     pub(crate) socket: TcpStream,
     pub(crate) deadline: Instant,
 }
 
-impl Wire {
-    fn in_time<T>(
+impl DeadlineSocket {
+    fn before_deadline<T>(
         &mut self,
         mut attempt: impl FnMut(&mut TcpStream, Duration) -> io::Result<T>,
     ) -> io::Result<T> {
@@ -176,9 +177,9 @@ impl Wire {
     }
 }
 
-impl Read for Wire {
+impl Read for DeadlineSocket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.in_time(|socket, left| {
+        self.before_deadline(|socket, left| {
             // Apple systems refuse this once the peer has closed, when the read cannot wait anyway.
             let _ = socket.set_read_timeout(Some(left));
             socket.read(buffer)
@@ -186,9 +187,9 @@ impl Read for Wire {
     }
 }
 
-impl Write for Wire {
+impl Write for DeadlineSocket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.in_time(|socket, left| {
+        self.before_deadline(|socket, left| {
             socket.set_write_timeout(Some(left))?;
             socket.write(bytes)
         })
@@ -201,14 +202,14 @@ impl Write for Wire {
 
 #[derive(Debug)]
 pub(crate) enum Stream {
-    Plain(Wire),
-    Tls(Box<StreamOwned<ClientConnection, Wire>>),
+    Plain(DeadlineSocket),
+    Tls(Box<StreamOwned<ClientConnection, DeadlineSocket>>),
 }
 
 impl Stream {
-    pub(crate) fn wire(&mut self) -> &mut Wire {
+    pub(crate) fn tcp(&mut self) -> &mut DeadlineSocket {
         match self {
-            Self::Plain(wire) => wire,
+            Self::Plain(tcp) => tcp,
             Self::Tls(tls) => &mut tls.sock,
         }
     }
@@ -217,7 +218,7 @@ impl Stream {
 impl Read for Stream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self {
-            Self::Plain(wire) => wire.read(buffer),
+            Self::Plain(tcp) => tcp.read(buffer),
             Self::Tls(tls) => tls.read(buffer),
         }
     }
@@ -226,14 +227,14 @@ impl Read for Stream {
 impl Write for Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {
-            Self::Plain(wire) => wire.write(bytes),
+            Self::Plain(tcp) => tcp.write(bytes),
             Self::Tls(tls) => tls.write(bytes),
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
         match self {
-            Self::Plain(wire) => wire.flush(),
+            Self::Plain(tcp) => tcp.flush(),
             Self::Tls(tls) => tls.flush(),
         }
     }

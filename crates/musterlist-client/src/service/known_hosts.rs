@@ -22,7 +22,8 @@ impl Service {
         if self.summary(app)?.open {
             return Err(Error::OpenApp { app: app.to_owned() });
         }
-        let (mut crawl, mut rows) = (self.crawl(app, &Query::new()), Vec::new());
+        let mut crawl = self.crawl(app, &Query::new());
+        let mut rows = Vec::new();
         while let Some(row) = crawl.next() {
             rows.push(row?);
             progress(rows.len(), rows.len() + crawl.remaining());
@@ -55,7 +56,8 @@ fn has_bare_return(bytes: &[u8]) -> bool {
 /// Keeps the file's permissions and, if it is a link, the link.
 fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let draft = path.with_added_extension(format!("{:.0}.tmp", crate::worker::luck() * 1e9));
+    let draft =
+        path.with_added_extension(format!("{:.0}.tmp", crate::worker::random_fraction() * 1e9));
     let mut file = File::create_new(&draft)?;
     let mut fill = || {
         if let Ok(old) = fs::metadata(&path) {
@@ -64,5 +66,9 @@ fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         file.write_all(content)?;
         file.sync_all()
     };
-    fill().and_then(|()| fs::rename(&draft, &path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+    let outcome = fill().and_then(|()| fs::rename(&draft, &path));
+    if outcome.is_err() {
+        let _ = fs::remove_file(&draft);
+    }
+    outcome
 }

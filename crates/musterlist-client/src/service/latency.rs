@@ -46,7 +46,9 @@ impl Service {
                 });
             }
             for (location, outcome) in outcomes {
-                latencies.extend(outcome.as_ref().ok().map(|&ms| (location.id.clone(), ms)));
+                if let Ok(ms) = outcome {
+                    latencies.insert(location.id.clone(), ms);
+                }
                 report(location, outcome);
             }
         });
@@ -77,7 +79,8 @@ impl Service {
 
 /// The system's resolver has no timeout, so it gets a thread that we can walk away from.
 fn resolve(host: &str, port: u16, deadline: Instant) -> io::Result<Vec<SocketAddr>> {
-    let (host, (sender, answer)) = (host.to_owned(), mpsc::channel());
+    let host = host.to_owned();
+    let (sender, answer) = mpsc::channel();
     let look_up = move || drop(sender.send((host, port).to_socket_addrs().map(Vec::from_iter)));
     worker::spawn("dns", look_up).map_err(io::Error::other)?;
     answer.recv_timeout(dial::time_left(deadline)?).map_err(|_| io::ErrorKind::TimedOut)?
@@ -97,7 +100,7 @@ fn upgrade(uri: &Uri, stream: Stream) -> io::Result<WebSocket<Stream>> {
 
 fn sample(socket: &mut WebSocket<Stream>) -> io::Result<Duration> {
     let start = Instant::now();
-    socket.get_mut().wire().deadline = start + SAMPLE_TIMEOUT;
+    socket.get_mut().tcp().deadline = start + SAMPLE_TIMEOUT;
     socket.send(Message::text("ping")).map_err(into_io)?;
     while socket.read().map_err(into_io)? != Message::text("pong") {}
     Ok(start.elapsed())

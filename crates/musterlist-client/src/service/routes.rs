@@ -56,8 +56,8 @@ impl Service {
         self.request("GET", "/v1/locations", None, None).map(|all: Locations| all.locations)
     }
 
-    /// Like [`page`](Self::page), for the many requests of a long job.
-    pub(crate) fn page_patiently(&self, app: &str, query: &Query) -> Result<Page, Error> {
+    /// One page of a long job: if the service asks for a wait, this waits and asks again.
+    pub(crate) fn page_with_retries(&self, app: &str, query: &Query) -> Result<Page, Error> {
         for _ in 0..MOST_WAITS {
             let outcome = self.page(app, query);
             match outcome.as_ref().err().and_then(Error::retry_after) {
@@ -86,7 +86,7 @@ impl Crawl<'_> {
     }
 
     fn fetch(&mut self, query: Query) -> Result<(), Error> {
-        let page = self.service.page_patiently(self.app, &query)?;
+        let page = self.service.page_with_retries(self.app, &query)?;
         self.unread = (page.total_servers as usize).saturating_sub(page.servers.len());
         let ids = page.servers.iter().map(|row| row.server_id.as_str());
         let is_only_page = self.unread == 0 && query.cursor().is_none();

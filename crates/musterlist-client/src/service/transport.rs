@@ -31,47 +31,47 @@ pub(super) fn agent(dialer: &Dialer) -> Agent {
 }
 
 impl Connector for Dialer {
-    type Out = Connection;
+    type Out = HttpConnection;
 
     fn connect(
         &self,
         details: &ConnectionDetails<'_>,
         _: Option<()>,
-    ) -> Result<Option<Connection>, ureq::Error> {
+    ) -> Result<Option<HttpConnection>, ureq::Error> {
         let name = details.needs_tls().then(|| dial::host_of(details.uri).unwrap_or_default());
         let deadline = Instant::now() + CONNECT_TIMEOUT.min(*details.timeout.after);
         let stream = self.dial(&details.addrs, name, deadline)?;
         let config = details.config;
         let buffers = LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size());
-        Ok(Some(Connection { stream, buffers }))
+        Ok(Some(HttpConnection { stream, buffers }))
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct Connection {
+pub(crate) struct HttpConnection {
     stream: Stream,
     buffers: LazyBuffers,
 }
 
-impl Connection {
-    fn allow(&mut self, timeout: NextTimeout) {
-        self.stream.wire().deadline = Instant::now() + TIMEOUT.min(*timeout.after);
+impl HttpConnection {
+    fn set_deadline(&mut self, timeout: NextTimeout) {
+        self.stream.tcp().deadline = Instant::now() + TIMEOUT.min(*timeout.after);
     }
 }
 
-impl Transport for Connection {
+impl Transport for HttpConnection {
     fn buffers(&mut self) -> &mut dyn Buffers {
         &mut self.buffers
     }
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
-        self.allow(timeout);
+        self.set_deadline(timeout);
         self.stream.write_all(&self.buffers.output()[..amount])?;
         Ok(self.stream.flush()?)
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
-        self.allow(timeout);
+        self.set_deadline(timeout);
         let amount = self.stream.read(self.buffers.input_append_buf())?;
         self.buffers.input_appended(amount);
         Ok(amount > 0)
@@ -79,7 +79,7 @@ impl Transport for Connection {
 
     /// An idle connection has nothing to read, not even its end.
     fn is_open(&mut self) -> bool {
-        let socket = &self.stream.wire().socket;
+        let socket = &self.stream.tcp().socket;
         socket.set_nonblocking(true).is_ok()
             && socket.peek(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
             && socket.set_nonblocking(false).is_ok()

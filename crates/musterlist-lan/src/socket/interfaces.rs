@@ -37,26 +37,26 @@ pub fn interfaces() -> io::Result<Vec<Interface>> {
 /// Lists the interfaces on a thread of its own, because a system may take longer over that than a
 /// game's frame lasts.
 #[derive(Debug)]
-pub(super) struct Watcher {
+pub(super) struct InterfaceWatcher {
     changes: Receiver<Vec<Interface>>,
     stop: SyncSender<()>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Watcher {
+impl InterfaceWatcher {
     /// The first change is the present list, and is ready at once.
     pub(super) fn start() -> io::Result<Self> {
         let (sender, changes) = mpsc::sync_channel(1);
         let (stop, stopped) = mpsc::sync_channel(1);
-        let mut told = interfaces()?;
-        let _ = sender.try_send(told.clone());
+        let mut last_sent = interfaces()?;
+        let _ = sender.try_send(last_sent.clone());
         let thread = thread::Builder::new().name("musterlist-lan".into()).spawn(move || {
             while stopped.recv_timeout(SCAN_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 if let Ok(present) = interfaces()
-                    && present != told
+                    && present != last_sent
                     && sender.try_send(present.clone()).is_ok()
                 {
-                    told = present;
+                    last_sent = present;
                 }
             }
         })?;
@@ -68,10 +68,12 @@ impl Watcher {
     }
 }
 
-impl Drop for Watcher {
+impl Drop for InterfaceWatcher {
     /// Joins the thread, so that a game may unload the library afterwards.
     fn drop(&mut self) {
         let _ = self.stop.try_send(());
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }

@@ -82,17 +82,17 @@ impl LanAnnouncer {
         self.transport.wait(Some(self.announcer.deadline()), limit);
     }
 
-    /// See [`Announcer::info`].
+    /// What is being announced, with the instance filled in.
     pub fn info(&self) -> &ServerInfo {
         self.announcer.info()
     }
 
-    /// See [`Announcer::update`].
+    /// Replaces what is announced, within a second; see [`Announcer::update`].
     pub fn update(&mut self, info: ServerInfo) -> Result<(), BuildError> {
         self.announcer.update(info)
     }
 
-    /// See [`Announcer::set_interval`].
+    /// Sets the usual time between announces; see [`Announcer::set_interval`].
     pub fn set_interval(&mut self, interval: Duration) {
         self.announcer.set_interval(interval);
     }
@@ -142,12 +142,12 @@ impl LanBrowser {
         self.transport.wait(self.browser.deadline(), limit);
     }
 
-    /// See [`Browser::refresh`].
+    /// Searches again. Rows stay while it does.
     pub fn refresh(&mut self) {
         self.browser.refresh(self.transport.now());
     }
 
-    /// See [`Browser::servers`].
+    /// The servers, in the order in which they were found.
     pub fn servers(&self) -> impl ExactSizeIterator<Item = &Server> {
         self.browser.servers()
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::Route;
-use super::interfaces::{SCAN_INTERVAL, Watcher};
+use super::interfaces::{InterfaceWatcher, SCAN_INTERVAL};
 use super::udp::Udp;
 use crate::{Arrival, Destination, IPV6_GROUP, Interface, Transmit};
 
@@ -19,11 +19,11 @@ const LARGEST_READ: usize = 1 << 16;
 #[derive(Debug)]
 pub(super) struct Transport {
     /// On the beacon port, to listen and to answer.
-    shared: Pair,
+    shared: SocketPerFamily,
     /// On ports of our own, for all else. Answers to forged addresses wait in the shared sockets'
     /// send buffers for neighbours that do not exist, and must not crowd out the broadcasts.
-    own: Pair,
-    watcher: Watcher,
+    own: SocketPerFamily,
+    watcher: InterfaceWatcher,
     joined: Vec<u32>,
     failures: BTreeMap<SocketAddr, io::Error>,
     buffer: Vec<u8>,
@@ -32,7 +32,7 @@ pub(super) struct Transport {
 
 /// A socket for each address family, as far as the machine has it.
 #[derive(Debug)]
-struct Pair {
+struct SocketPerFamily {
     v4: io::Result<Udp>,
     v6: io::Result<Udp>,
 }
@@ -42,11 +42,12 @@ impl Transport {
         if port == 0 {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the beacon port cannot be 0"));
         }
-        let (shared, own) = (Pair::bind(port), Pair::bind(0));
+        let shared = SocketPerFamily::bind(port);
+        let own = SocketPerFamily::bind(0);
         Ok(Self {
             shared,
-            own: Pair { v4: Ok(own.v4?), v6: own.v6 },
-            watcher: Watcher::start()?,
+            own: SocketPerFamily { v4: Ok(own.v4?), v6: own.v6 },
+            watcher: InterfaceWatcher::start()?,
             joined: Vec::new(),
             failures: BTreeMap::new(),
             buffer: vec![0; LARGEST_READ],
@@ -77,9 +78,11 @@ impl Transport {
             for index in self.joined.drain(..) {
                 let _ = socket.leave_multicast_v6(&IPV6_GROUP, index);
             }
-            let indices = interfaces.iter().map(|interface| interface.index);
-            self.joined
-                .extend(indices.filter(|&i| socket.join_multicast_v6(&IPV6_GROUP, i).is_ok()));
+            for interface in &interfaces {
+                if socket.join_multicast_v6(&IPV6_GROUP, interface.index).is_ok() {
+                    self.joined.push(interface.index);
+                }
+            }
         }
         Some(interfaces)
     }
@@ -121,7 +124,7 @@ impl Transport {
     }
 }
 
-impl Pair {
+impl SocketPerFamily {
     fn bind(port: u16) -> Self {
         Self {
             v4: Udp::bind((Ipv4Addr::UNSPECIFIED, port).into()),

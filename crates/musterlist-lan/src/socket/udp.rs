@@ -53,7 +53,8 @@ impl Udp {
 
     pub(super) fn receive(&self, buffer: &mut [u8], handle: impl FnMut(Arrival, &[u8])) {
         let read = |buffer: &mut [u8]| {
-            let (mut meta, buffers) = (RecvMeta::default(), &mut [IoSliceMut::new(buffer)]);
+            let mut meta = RecvMeta::default();
+            let buffers = &mut [IoSliceMut::new(buffer)];
             self.state.recv((&self.socket).into(), buffers, slice::from_mut(&mut meta))?;
             Ok(meta)
         };
@@ -71,12 +72,17 @@ fn drain(
         spent += 1;
         match read(buffer) {
             Ok(meta) => {
-                let (destination, interface) = (meta.dst_ip, meta.interface_index);
-                let arrival = Arrival { source: meta.addr, destination, interface };
+                let arrival = Arrival {
+                    source: meta.addr,
+                    destination: meta.dst_ip,
+                    interface: meta.interface_index,
+                };
                 // The system may join a sender's datagrams into one read.
                 let datagrams = buffer[..meta.len].chunks(meta.stride.max(1));
                 spent += datagrams.len().saturating_sub(1);
-                datagrams.for_each(|datagram| handle(arrival, datagram));
+                for datagram in datagrams {
+                    handle(arrival, datagram);
+                }
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return,
             // Such as the "connection reset" with which Windows reports that an earlier datagram's
