@@ -81,7 +81,10 @@ struct Reader<'a>(&'a [u8]);
 impl Reader<'_> {
     fn source(&mut self) -> Result<Info, Invalid> {
         let [_protocol] = self.bytes()?;
-        let (name, map, _folder, _game) = (self.text()?, self.text()?, self.text()?, self.text()?);
+        let name = self.text()?;
+        let map = self.text()?;
+        let _folder = self.text()?;
+        let _game = self.text()?;
         let app = u16::from_le_bytes(self.bytes()?);
         let [players, max_players, bots, _kind, _system, password, _anti_cheat] = self.bytes()?;
         if app == THE_SHIP {
@@ -93,10 +96,15 @@ impl Reader<'_> {
 
     fn gold_source(&mut self) -> Result<Info, Invalid> {
         let _address = self.text()?;
-        let (name, map, _folder, _game) = (self.text()?, self.text()?, self.text()?, self.text()?);
+        let name = self.text()?;
+        let map = self.text()?;
+        let _folder = self.text()?;
+        let _game = self.text()?;
         let [players, max_players, _protocol, _kind, _system, password, is_mod] = self.bytes()?;
         if is_mod != 0 {
-            let (_site, _download, _details) = (self.text()?, self.text()?, self.bytes::<11>()?);
+            let _site = self.text()?;
+            let _download = self.text()?;
+            let _details = self.bytes::<11>()?;
         }
         let [_anti_cheat, bots] = self.bytes()?;
         let version = String::new();

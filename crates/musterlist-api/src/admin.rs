@@ -29,7 +29,7 @@ pub struct App {
     pub max_servers: u32,
     /// In an open app, the cap for one address or IPv6 /64.
     pub max_per_address: u32,
-    /// That cap for addresses in particular networks; the narrowest network counts.
+    /// Caps per address that hold in particular networks; the narrowest network counts.
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u32>))]
     pub network_caps: BTreeMap<IpNet, u32>,
     /// The list answers 404, and heartbeats 403.
@@ -85,7 +85,7 @@ impl App {
         if !self.public_id.strip_prefix("dscp_").is_some_and(|id| text::is_word(id, b"", 64)) {
             return Err(Invalid::new("publicId", "must be dscp_ and 1 to 64 letters and digits"));
         }
-        check_label("name", &self.name, 100)?;
+        validate_label("name", &self.name, 100)?;
         if self.name.starts_with("dscp_") || matches!(self.name.as_str(), "." | "..") {
             return Err(Invalid::new("name", "must not look like a public id or a folder"));
         }
@@ -95,20 +95,20 @@ impl App {
                         (for a local test, just allow private addresses)";
             return Err(Invalid::new("verification", rule));
         }
-        check_cap("maxServers", self.max_servers)?;
-        check_cap("maxPerAddress", self.max_per_address)?;
-        self.network_caps.values().try_for_each(|&cap| check_cap("networkCaps", cap))
+        validate_cap("maxServers", self.max_servers)?;
+        validate_cap("maxPerAddress", self.max_per_address)?;
+        self.network_caps.values().try_for_each(|&cap| validate_cap("networkCaps", cap))
     }
 }
 
-fn check_cap(field: &'static str, cap: u32) -> Result<(), Invalid> {
+fn validate_cap(field: &'static str, cap: u32) -> Result<(), Invalid> {
     match cap {
         1..=100_000_000 => Ok(()),
         _ => Err(Invalid::new(field, "must be from 1 to 100000000")),
     }
 }
 
-fn check_label(field: &'static str, label: &str, longest: usize) -> Result<(), Invalid> {
+fn validate_label(field: &'static str, label: &str, longest: usize) -> Result<(), Invalid> {
     if (1..=longest).contains(&label.chars().count()) && text::clean(label) == label {
         return Ok(());
     }
@@ -210,7 +210,7 @@ pub struct NewToken {
 pub struct IssuedToken {
     /// The secret.
     pub token: String,
-    /// Its name.
+    /// Names the token for revoking it; not a secret.
     pub token_id: String,
 }
 
@@ -219,11 +219,11 @@ pub struct IssuedToken {
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NewLocation {
-    /// By default the id.
+    /// What players see; by default the id.
     pub name: Option<String>,
     /// A `ws://` or `wss://` URL.
     pub ping_url: Option<String>,
-    /// By default `true`.
+    /// Whether clients are told that it is in service; by default `true`.
     pub enabled: Option<bool>,
 }
 
@@ -233,7 +233,7 @@ impl Location {
         if !Self::is_id(&self.id) {
             return Err(Invalid::new("a location id", "must be 1 to 30 of A-Z a-z 0-9 _ -"));
         }
-        check_label("name", &self.name, 100)?;
+        validate_label("name", &self.name, 100)?;
         let is_usable = |url: &str| {
             let rest = url.strip_prefix("wss://").or_else(|| url.strip_prefix("ws://"));
             rest.is_some_and(|rest| {
@@ -265,9 +265,8 @@ impl FromStr for BanTarget {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).unwrap_or(text);
         // A mistyped address would otherwise ban a server id that nobody has.
-        let is_dotted_quad = text.split('.').map(text::integer).filter(Option::is_some).count()
-            == 4
-            && text.matches('.').count() == 3;
+        let is_dotted_quad = text.split('.').count() == 4
+            && text.split('.').all(|part| text::integer(part).is_some());
         match parse_network(bare) {
             Some(network) => Ok(Self::Network(network)),
             None if is_server_id(text) && !is_dotted_quad => Ok(Self::ServerId(text.to_owned())),
@@ -317,7 +316,7 @@ pub struct Ban {
 impl Ban {
     /// The first rule that this ban breaks.
     pub fn check(&self) -> Result<(), Invalid> {
-        self.reason.as_ref().map_or(Ok(()), |reason| check_label("reason", reason, 200))
+        self.reason.as_ref().map_or(Ok(()), |reason| validate_label("reason", reason, 200))
     }
 }
 
@@ -328,9 +327,9 @@ impl Ban {
 pub struct LiveServer {
     /// What players see, or would.
     pub server: Row,
-    /// Whether they see it.
+    /// Whether players see it.
     pub listed: bool,
-    /// Where its check stands; `null` in mode `none`.
+    /// Where its verification stands; `null` in mode `none`.
     pub verified: Option<Verdict>,
     /// Why the last round of probes failed.
     pub last_probe_error: Option<String>,

@@ -26,7 +26,7 @@ pub struct Heartbeat {
     /// Where players connect.
     #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 65535))]
     pub port: u16,
-    /// May exceed `maxPlayers`.
+    /// How many players are on the server. May exceed `maxPlayers`.
     #[cfg_attr(feature = "openapi", schema(maximum = 1000000))]
     pub players: u32,
     /// How many players fit.
@@ -36,7 +36,7 @@ pub struct Heartbeat {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, example = "203.0.113.7"))]
     pub ip: Option<IpAddr>,
-    /// By default `ip:port`.
+    /// Names the server within its app; by default `ip:port`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(pattern = r"^[A-Za-z0-9._:\[\]-]{1,128}$"))]
     pub server_id: Option<String>,
@@ -66,7 +66,7 @@ impl Heartbeat {
     /// The largest `players` and `maxPlayers`.
     pub const MAX_COUNT: u32 = 1_000_000;
 
-    /// Reads and checks a request's body.
+    /// Reads and validates a request's body.
     pub fn parse(body: &[u8]) -> Result<Self, Invalid> {
         let fields = HeartbeatFields::parse(body)?;
         let missing = |field| Invalid::new(field, "is required");
@@ -248,7 +248,7 @@ pub struct HeartbeatAnswer {
     pub expires_in: u32,
     /// What the server must answer to be listed.
     pub verification_mode: VerificationMode,
-    /// Where that check stands; `null` in mode `none`.
+    /// Where the server's verification stands; `null` in mode `none`.
     #[cfg_attr(feature = "openapi", schema(required))]
     pub verified: Option<Verdict>,
     /// What the last round of probes tried, what happened and the usual cure, if it failed.

@@ -82,7 +82,7 @@ pub struct Location {
     /// What servers put in `meta.location`.
     #[cfg_attr(feature = "openapi", schema(pattern = "^[A-Za-z0-9_-]{1,30}$"))]
     pub id: String,
-    /// For people.
+    /// The name that players see.
     pub name: String,
     /// A WebSocket in that zone that answers `ping` with `pong`.
     #[cfg_attr(feature = "openapi", schema(required))]

@@ -169,7 +169,9 @@ fn write_compact(value: &RawValue, depth: usize, out: &mut Vec<u8>) -> Result<()
             out.push(b'[');
             let items: Vec<&RawValue> = serde_json::from_str(json).map_err(not_unicode)?;
             for (position, item) in items.into_iter().enumerate() {
-                out.extend((position > 0).then_some(b','));
+                if position > 0 {
+                    out.push(b',');
+                }
                 write_compact(item, depth + 1, out)?;
             }
             out.push(b']');
@@ -195,7 +197,9 @@ fn write_object(json: &str, depth: usize, out: &mut Vec<u8>) -> Result<(), Inval
     }
     out.push(b'{');
     for (position, (key, value)) in members.into_iter().enumerate() {
-        out.extend((position > 0).then_some(b','));
+        if position > 0 {
+            out.push(b',');
+        }
         serde_json::to_writer(&mut *out, &key).map_err(not_unicode)?;
         out.push(b':');
         write_compact(value, depth + 1, out)?;

@@ -85,10 +85,15 @@ fn flatten(component: &Value) -> String {
 
 /// `text` without its `§` formatting codes and its padding.
 fn plain(text: &str) -> String {
-    let mut is_code = false;
-    let mut text = text.to_owned();
-    text.retain(|c| !std::mem::replace(&mut is_code, c == '§') && c != '§');
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    let mut kept = String::with_capacity(text.len());
+    let mut follows_sign = false;
+    for c in text.chars() {
+        if c != '§' && !follows_sign {
+            kept.push(c);
+        }
+        follows_sign = c == '§';
+    }
+    kept.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn prefixed(bytes: &[u8]) -> Vec<u8> {

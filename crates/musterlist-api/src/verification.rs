@@ -60,7 +60,7 @@ impl FromStr for VerificationMode {
     }
 }
 
-/// Where a server's reachability check stands. Only a verified server is listed.
+/// Where a server's verification stands. Only a verified server is listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -69,6 +69,6 @@ pub enum Verdict {
     Pending,
     /// The server answered.
     Verified,
-    /// It did not; `lastProbeError` says what was tried.
+    /// The server did not answer; `lastProbeError` says what was tried.
     Unverified,
 }

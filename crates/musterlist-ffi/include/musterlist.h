@@ -149,7 +149,7 @@ typedef struct {
     uint32_t instance;
     // The name to show; at most 64 bytes can be sent.
     char name[MUSTERLIST_TEXT_SIZE];
-    // How to reach whoever runs the server; likewise.
+    // How to reach whoever runs the server; at most 64 bytes can be sent.
     char contact[MUSTERLIST_TEXT_SIZE];
     // The identity that the server claims.
     uint8_t key[32];
@@ -231,7 +231,7 @@ typedef struct {
     size_t total;
     // While MUSTERLIST_OPTION_ALL_PAGES is fetching: how many rows have come.
     size_t fetched;
-    // And how many are expected; otherwise 0.
+    // While MUSTERLIST_OPTION_ALL_PAGES is fetching: how many rows are expected; otherwise 0.
     size_t expected;
     // Why the last request failed, or NULL. The listed rows are then old ones, so show this
     // rather than "no servers". The browser tries again by itself.
@@ -283,7 +283,7 @@ typedef struct {
     const char *reason;
     // The server's id on the list, or NULL until a heartbeat has been accepted.
     const char *id;
-    // Likewise, the address that players are given.
+    // The address that players are given, or NULL until a heartbeat has been accepted.
     const char *ip;
 } musterlist_listing;
 
@@ -450,7 +450,8 @@ const musterlist_transmit *musterlist_lan_next_transmit(musterlist_lan *lan);
 // For an announcer: replaces the beacon. A change goes out within a second.
 musterlist_result musterlist_lan_update(musterlist_lan *lan, const musterlist_beacon *beacon);
 
-// For an announcer: as musterlist_host_next_log().
+// For an announcer: the next line for the game's log, such as a refused probe, or NULL. It lasts
+// until the next call. Of lines that nobody reads, the latest 64 are kept.
 const char *musterlist_lan_next_log(musterlist_lan *lan);
 
 // For a browser: the server at `index` as of the last tick, in the order in which they were

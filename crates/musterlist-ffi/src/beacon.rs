@@ -73,7 +73,7 @@ pub struct musterlist_beacon {
     pub instance: u32,
     /// The name to show; at most 64 bytes can be sent.
     pub name: [c_char; MUSTERLIST_TEXT_SIZE],
-    /// How to reach whoever runs the server; likewise.
+    /// How to reach whoever runs the server; at most 64 bytes can be sent.
     pub contact: [c_char; MUSTERLIST_TEXT_SIZE],
     /// The identity that the server claims.
     pub key: [u8; 32],

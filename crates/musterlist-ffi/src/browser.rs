@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use musterlist_client::Browser;
 
-use crate::config::{self, Config, musterlist_config};
+use crate::config::{self, ParsedConfig, musterlist_config};
 use crate::error::{guard, lend, musterlist_result, required};
 use crate::input::{construct, text};
 use crate::server::{Views, musterlist_server};
@@ -19,6 +19,7 @@ pub struct musterlist_browser {
     lent: Lent,
 }
 
+/// What C may still be reading, which is kept until the rows or the status change.
 #[derive(Default)]
 struct Lent {
     rows: Views<musterlist_server>,
@@ -35,7 +36,7 @@ pub struct musterlist_status {
     pub total: usize,
     /// While MUSTERLIST_OPTION_ALL_PAGES is fetching: how many rows have come.
     pub fetched: usize,
-    /// And how many are expected; otherwise 0.
+    /// While MUSTERLIST_OPTION_ALL_PAGES is fetching: how many rows are expected; otherwise 0.
     pub expected: usize,
     /// Why the last request failed, or NULL. The listed rows are then old ones, so show this
     /// rather than "no servers". The browser tries again by itself.
@@ -54,7 +55,7 @@ pub unsafe extern "C" fn musterlist_browser_open(
     guard(|| {
         construct(out, || {
             // SAFETY: the header's contract.
-            let browser = Browser::open(unsafe { Config::read(config) }?.browser()?)?;
+            let browser = Browser::open(unsafe { ParsedConfig::read(config) }?.browser()?)?;
             Ok(musterlist_browser { browser, lent: Lent::default() })
         })
     })
@@ -158,7 +159,10 @@ pub unsafe extern "C" fn musterlist_browser_set_query(
         let musterlist_browser { browser, lent } = required(browser, "browser")?;
         // SAFETY: the header's contract.
         let (query, search) = unsafe { (text(query, "query")?, text(search, "search")?) };
-        let query = search.into_iter().fold(config::query(query)?, |query, s| query.search(s));
+        let mut query = config::query(query)?;
+        if let Some(search) = search {
+            query = query.search(search);
+        }
         browser.set_query(query);
         *lent = Lent::default();
         Ok(())

@@ -68,7 +68,7 @@ unsafe impl Growable for musterlist_config {
 
 /// A `musterlist_config` whose texts have been checked.
 #[cfg_attr(not(feature = "list"), expect(dead_code))]
-pub(crate) struct Config<'a> {
+pub(crate) struct ParsedConfig<'a> {
     game: Option<u32>,
     url: Option<&'a str>,
     token: Option<&'a str>,
@@ -83,12 +83,12 @@ pub(crate) struct Config<'a> {
     options: u32,
 }
 
-impl Config<'_> {
+impl ParsedConfig<'_> {
     pub(crate) unsafe fn read(config: *const musterlist_config) -> Result<Self> {
         use musterlist_option::{AllPages, GameEchoes, PlainHttp};
         // SAFETY: by the header's contract, it is NULL or a struct with its size.
         let config = unsafe { input::read(config) }?;
-        // SAFETY: likewise, each of its texts is NULL or ends with NUL.
+        // SAFETY: by the header's contract, each of its texts is NULL or ends with NUL.
         let text = |field, name| unsafe { text(field, name) };
         let unknown = config.options & !(PlainHttp as u32 | GameEchoes as u32 | AllPages as u32);
         if unknown != 0 {
@@ -117,7 +117,7 @@ impl Config<'_> {
     }
 
     pub(crate) fn host(&self) -> Result<HostConfig> {
-        self.check_places()?;
+        self.require_game_or_url()?;
         let mut config = HostConfig::new();
         config.lan = self.game.map(|game| BeaconConfig {
             wire: self.wire,
@@ -139,7 +139,7 @@ impl Config<'_> {
     }
 
     pub(crate) fn browser(&self) -> Result<BrowserConfig> {
-        self.check_places()?;
+        self.require_game_or_url()?;
         let mut config = BrowserConfig::new().query(query(self.query)?);
         config.lan = self.game.map(|_| self.lan_browser()).transpose()?;
         config.known_hosts = self.known_hosts()?;
@@ -153,10 +153,9 @@ impl Config<'_> {
     }
 
     pub(crate) fn lan_browser(&self) -> Result<lan::BrowserConfig> {
-        let (network, known_hosts) = (self.network.clone(), self.known_hosts()?);
         Ok(lan::BrowserConfig {
-            network,
-            known_hosts,
+            network: self.network.clone(),
+            known_hosts: self.known_hosts()?,
             ..lan::BrowserConfig::for_game(self.game()?)
         })
     }
@@ -170,7 +169,7 @@ impl Config<'_> {
         known_hosts.map_err(|error| Failure::invalid(format_args!("config.known_hosts, {error}")))
     }
 
-    fn check_places(&self) -> Result {
+    fn require_game_or_url(&self) -> Result {
         match (self.game, self.url) {
             (None, None) => Err(Failure::invalid("config needs a game for the LAN, or a url")),
             (_, Some(_)) if cfg!(not(feature = "list")) => Err(Failure::new(
@@ -211,7 +210,8 @@ fn network(port: u16, targets: Option<&str>, allow: Option<&str>) -> Result<lan:
         let wanted = "a network such as 192.0.2.0/24";
         parse_network(item).ok_or_else(|| not_a(wanted, item, "config.lan_allow"))
     });
-    let (targets, allow) = (targets.collect::<Result<_>>()?, allow.collect::<Result<_>>()?);
+    let targets = targets.collect::<Result<_>>()?;
+    let allow = allow.collect::<Result<_>>()?;
     Ok(lan::Config { port, targets, allow, bind: None })
 }
 

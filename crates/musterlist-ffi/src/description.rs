@@ -50,17 +50,17 @@ unsafe impl Growable for musterlist_description {
 }
 
 /// A description, and the bits that only the beacon carries.
-pub(crate) struct Described {
+pub(crate) struct ParsedDescription {
     pub(crate) server: Description,
     pub(crate) modes: u32,
     pub(crate) flags: u32,
 }
 
-impl Described {
+impl ParsedDescription {
     pub(crate) unsafe fn read(description: *const musterlist_description) -> Result<Self> {
         // SAFETY: by the header's contract, it is NULL or a struct with its size.
         let given = unsafe { input::read(description) }?;
-        // SAFETY: likewise, each of its texts is NULL or ends with NUL.
+        // SAFETY: by the header's contract, each of its texts is NULL or ends with NUL.
         let text = |field, name| unsafe { text(field, name) };
         let name = required(text(given.name, "description.name")?, "description.name")?;
         let version = text(given.version, "description.version")?;

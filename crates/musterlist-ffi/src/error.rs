@@ -33,13 +33,17 @@ pub enum musterlist_result {
     Panic = 7,
 }
 
-pub(crate) struct Failure(musterlist_result, String);
+/// Why a call failed: the number that it returns, and the text for `musterlist_last_error`.
+pub(crate) struct Failure {
+    result: musterlist_result,
+    message: String,
+}
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
 impl Failure {
     pub(crate) fn new(result: musterlist_result, message: impl Display) -> Self {
-        Self(result, message.to_string())
+        Self { result, message: message.to_string() }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -79,16 +83,16 @@ pub extern "C" fn musterlist_last_error() -> *const c_char {
 
 /// Runs the body of a function that returns a result.
 pub(crate) fn guard(body: impl FnOnce() -> Result) -> musterlist_result {
-    let Failure(result, message) = match catch_unwind(AssertUnwindSafe(body)) {
+    let Failure { result, message } = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return musterlist_result::Ok,
         Ok(Err(failure)) => failure,
         Err(panic) => {
             let formatted = panic.downcast_ref::<String>().map(String::as_str);
             let cause = formatted.or(panic.downcast_ref().copied()).unwrap_or("no message");
-            Failure(musterlist_result::Panic, format!("a bug in musterlist: {cause}"))
+            Failure::new(musterlist_result::Panic, format!("a bug in musterlist: {cause}"))
         }
     };
-    // The slot is gone if a destructor calls us while its thread ends.
+    // The thread-local is gone if a destructor calls us while its thread ends.
     let _ = LAST_ERROR.try_with(|last| last.replace(c_string(&message)));
     result
 }
@@ -96,7 +100,10 @@ pub(crate) fn guard(body: impl FnOnce() -> Result) -> musterlist_result {
 /// Runs the body of a function that lends something out, and gives NULL for nothing or a failure.
 pub(crate) fn lend<T>(body: impl FnOnce() -> Result<Option<*const T>>) -> *const T {
     let mut lent = None;
-    guard(|| body().map(|pointer| lent = pointer));
+    guard(|| {
+        lent = body()?;
+        Ok(())
+    });
     lent.unwrap_or(ptr::null())
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use musterlist_client::{Echo, Host, HostEvent, Listing, ListingState};
 
-use crate::config::{Config, musterlist_config};
-use crate::description::{Described, musterlist_description};
+use crate::config::{ParsedConfig, musterlist_config};
+use crate::description::{ParsedDescription, musterlist_description};
 use crate::error::{guard, lend, musterlist_result, required};
 use crate::input::{self, construct, sockaddr};
 use crate::output::{Arena, Log};
@@ -49,7 +49,7 @@ pub struct musterlist_listing {
     pub reason: *const c_char,
     /// The server's id on the list, or NULL until a heartbeat has been accepted.
     pub id: *const c_char,
-    /// Likewise, the address that players are given.
+    /// The address that players are given, or NULL until a heartbeat has been accepted.
     pub ip: *const c_char,
 }
 
@@ -75,7 +75,8 @@ pub unsafe extern "C" fn musterlist_host_start(
     guard(|| {
         construct(out, || {
             // SAFETY: the header's contract.
-            let (config, given) = unsafe { (Config::read(config)?, Described::read(description)?) };
+            let (config, given) =
+                unsafe { (ParsedConfig::read(config)?, ParsedDescription::read(description)?) };
             let mut host = Host::start(given.server, config.host()?)?;
             host.set_lan_bits(given.modes, given.flags);
             Ok(musterlist_host { host, listing: None, log: Log::default() })
@@ -98,9 +99,9 @@ pub extern "C" fn musterlist_host_poll(
         for event in host.poll() {
             match event {
                 HostEvent::Lan(event) => log.push(event),
-                HostEvent::Listing(news) => {
+                HostEvent::Listing(changed) => {
                     *listing = None;
-                    log.push(news);
+                    log.push(changed);
                 }
             }
         }
@@ -117,7 +118,7 @@ pub unsafe extern "C" fn musterlist_host_update(
     guard(|| {
         let host = &mut required(host, "host")?.host;
         // SAFETY: the header's contract.
-        let given = unsafe { Described::read(description) }?;
+        let given = unsafe { ParsedDescription::read(description) }?;
         host.update(|server| *server = given.server)?;
         host.set_lan_bits(given.modes, given.flags);
         Ok(())
@@ -154,7 +155,8 @@ pub unsafe extern "C" fn musterlist_host_echo(
     out: Option<&mut MaybeUninit<musterlist_echo>>,
 ) -> musterlist_result {
     guard(|| {
-        let (host, out) = (&mut required(host, "host")?.host, required(out, "out")?);
+        let host = &mut required(host, "host")?.host;
+        let out = required(out, "out")?;
         // SAFETY: the header's contract.
         let (datagram, source) = unsafe {
             (input::bytes(datagram, length, "datagram")?, input::source(source, source_length)?)

@@ -22,7 +22,7 @@ const SOCKADDR_IN6: usize = 28;
 pub enum sockaddr {}
 
 /// Where a constructor puts its handle.
-pub(crate) type Slot<'a, T> = Option<&'a mut MaybeUninit<Option<Box<T>>>>;
+pub(crate) type OutHandle<'a, T> = Option<&'a mut MaybeUninit<Option<Box<T>>>>;
 
 /// A `repr(C)` struct that starts with its `size`.
 ///
@@ -48,7 +48,8 @@ pub(crate) unsafe fn read<T: Growable>(theirs: *const T) -> Result<T> {
     // SAFETY: the struct has as many bytes as it says, and any bytes are a `T`.
     let (ours, unknown) = unsafe {
         let size = size_of_theirs(theirs)?;
-        let (theirs, known) = (theirs.cast::<u8>(), size.min(size_of::<T>()));
+        let theirs = theirs.cast::<u8>();
+        let known = size.min(size_of::<T>());
         let mut ours = MaybeUninit::<T>::zeroed();
         ptr::copy_nonoverlapping(theirs, ours.as_mut_ptr().cast(), known);
         (ours.assume_init(), slice::from_raw_parts(theirs.add(known), size - known))
@@ -65,7 +66,8 @@ pub(crate) unsafe fn write<T: Growable>(theirs: *mut T, ours: &T) -> Result {
     // SAFETY: no more bytes are written than the struct says it has, or read than ours has.
     unsafe {
         let size = size_of_theirs(theirs)?;
-        let (from, to) = (ptr::from_ref(ours).cast::<u8>(), theirs.cast::<u8>());
+        let from = ptr::from_ref(ours).cast::<u8>();
+        let to = theirs.cast::<u8>();
         to.write_bytes(0, size);
         ptr::copy_nonoverlapping(from, to, size.min(size_of::<T>()));
         theirs.cast::<usize>().write(size);
@@ -74,9 +76,9 @@ pub(crate) unsafe fn write<T: Growable>(theirs: *mut T, ours: &T) -> Result {
 }
 
 /// Gives C a new handle, or NULL if making it fails.
-pub(crate) fn construct<T>(slot: Slot<'_, T>, make: impl FnOnce() -> Result<T>) -> Result {
-    let slot = required(slot, "out")?.write(None);
-    *slot = Some(Box::new(make()?));
+pub(crate) fn construct<T>(out: OutHandle<'_, T>, make: impl FnOnce() -> Result<T>) -> Result {
+    let out = required(out, "out")?.write(None);
+    *out = Some(Box::new(make()?));
     Ok(())
 }
 

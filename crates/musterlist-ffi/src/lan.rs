@@ -10,7 +10,7 @@ use musterlist_client::lan::{Announcer, Arrival, Browser, Interface, ServerInfo,
 use socket2::SockAddr;
 
 use crate::beacon::musterlist_beacon;
-use crate::config::{Config, musterlist_config};
+use crate::config::{ParsedConfig, musterlist_config};
 use crate::error::{Failure, Result, guard, lend, musterlist_result, required};
 use crate::input::{self, construct, items, not_a, sockaddr, text};
 use crate::output::Log;
@@ -75,7 +75,7 @@ pub unsafe extern "C" fn musterlist_lan_announce(
     guard(|| {
         construct(out, || {
             // SAFETY: the header's contract.
-            let (config, beacon) = unsafe { (Config::read(config)?, input::read(beacon)?) };
+            let (config, beacon) = unsafe { (ParsedConfig::read(config)?, input::read(beacon)?) };
             let info = announced(&beacon, config.game()?)?;
             let announcer = Announcer::new(info, config.network, seed).map_err(Failure::invalid)?;
             Ok(Role::Announcer(Box::new(announcer)).into())
@@ -93,7 +93,7 @@ pub unsafe extern "C" fn musterlist_lan_browse(
     guard(|| {
         construct(out, || {
             // SAFETY: the header's contract.
-            let config = unsafe { Config::read(config) }?.lan_browser()?;
+            let config = unsafe { ParsedConfig::read(config) }?.lan_browser()?;
             Ok(Role::Browser(Box::new(Browser::new(config))).into())
         })
     })
@@ -109,7 +109,8 @@ pub unsafe extern "C" fn musterlist_lan_set_interfaces(
     addresses: *const c_char,
 ) -> musterlist_result {
     guard(|| {
-        let (lan, now) = (required(lan, "lan")?, Duration::from_millis(now_ms));
+        let lan = required(lan, "lan")?;
+        let now = Duration::from_millis(now_ms);
         // SAFETY: the header's contract.
         let interfaces = match unsafe { text(addresses, "addresses") }? {
             Some(addresses) => interfaces(addresses)?,
@@ -134,7 +135,8 @@ pub unsafe extern "C" fn musterlist_lan_receive(
     source_length: usize,
 ) -> musterlist_result {
     guard(|| {
-        let (lan, now) = (required(lan, "lan")?, Duration::from_millis(now_ms));
+        let lan = required(lan, "lan")?;
+        let now = Duration::from_millis(now_ms);
         // SAFETY: the header's contract.
         let (datagram, source) = unsafe {
             (input::bytes(datagram, length, "datagram")?, input::source(source, source_length)?)
@@ -156,18 +158,21 @@ pub extern "C" fn musterlist_lan_tick(
     changed: Option<&mut MaybeUninit<bool>>,
 ) -> musterlist_result {
     guard(|| {
-        let (lan, now) = (required(lan, "lan")?, Duration::from_millis(now_ms));
+        let lan = required(lan, "lan")?;
+        let now = Duration::from_millis(now_ms);
         either!(lan.role, machine => machine.handle_timeout(now));
         let (deadline, has_changed) = match &mut lan.role {
             Role::Announcer(announcer) => {
-                std::iter::from_fn(|| announcer.poll_event()).for_each(|event| lan.log.push(event));
+                while let Some(event) = announcer.poll_event() {
+                    lan.log.push(event);
+                }
                 (Some(announcer.deadline()), false)
             }
             Role::Browser(browser) => {
                 let has_changed = std::iter::from_fn(|| browser.poll_event()).count() > 0;
                 if has_changed {
-                    (lan.heard, lan.rows) =
-                        (browser.servers().cloned().collect(), Views::default());
+                    lan.heard = browser.servers().cloned().collect();
+                    lan.rows = Views::default();
                 }
                 (browser.deadline(), has_changed)
             }
@@ -224,7 +229,8 @@ pub unsafe extern "C" fn musterlist_lan_update(
     })
 }
 
-/// For an announcer: as musterlist_host_next_log().
+/// For an announcer: the next line for the game's log, such as a refused probe, or NULL. It lasts
+/// until the next call. Of lines that nobody reads, the latest 64 are kept.
 #[unsafe(no_mangle)]
 pub extern "C" fn musterlist_lan_next_log(lan: Option<&mut musterlist_lan>) -> *const c_char {
     lend(|| Ok(required(lan, "lan")?.log.next()))
@@ -266,8 +272,13 @@ pub extern "C" fn musterlist_lan_free(lan: Option<Box<musterlist_lan>>) {
 
 impl From<Role> for musterlist_lan {
     fn from(role: Role) -> Self {
-        let (rows, log) = Default::default();
-        Self { role, rows, heard: Vec::new(), outgoing: None, log }
+        Self {
+            role,
+            rows: Views::default(),
+            heard: Vec::new(),
+            outgoing: None,
+            log: Log::default(),
+        }
     }
 }
 

@@ -103,7 +103,8 @@ impl Views<musterlist_server> {
         self.row(index, |views| {
             let ips = views.ips(&server.addresses());
             let beacon = server.lan.as_ref().map_or(ptr::null(), |heard| views.beacon(&heard.info));
-            let (row, arena) = (&server.row, &mut views.arena);
+            let row = &server.row;
+            let arena = &mut views.arena;
             let meta = row.meta.as_ref().map(|meta| arena.bytes(meta.as_json().as_bytes()));
             musterlist_server {
                 id: arena.text(&row.server_id),

@@ -55,7 +55,7 @@ pub struct Comparable<'a> {
     pub folded: &'a str,
     /// What that text is worth, if it is a number. Never `-0`.
     pub number: Option<f64>,
-    /// See [`MetaValue::is_float`](crate::MetaValue::is_float).
+    /// Whether it is a JSON number written with a point or an exponent.
     pub is_float: bool,
 }
 

@@ -194,7 +194,9 @@ impl Display for Query {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut url = form_urlencoded::Serializer::new(String::new());
         let mut add = |name: &str, value: Option<String>| {
-            url.extend_pairs(value.map(|value| (name, value)));
+            if let Some(value) = value {
+                url.append_pair(name, &value);
+            }
         };
         add("limit", (self.limit != Self::DEFAULT_LIMIT).then(|| self.limit.to_string()));
         add("offset", (self.offset != 0).then(|| self.offset.to_string()));

@@ -133,13 +133,13 @@ impl<Text: Ord> Eq for Rank<Text> {}
 /// A row's place in one query's order: rows are listed by ascending key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SortKey {
-    place: Place,
+    directed_rank: DirectedRank,
     players: Reverse<u32>,
     id: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum DirectedRank {
     Ascending(Rank<String>),
     Descending(Reverse<Rank<String>>),
     Last,
@@ -163,12 +163,12 @@ impl Query {
                 }
             }),
         };
-        let place = match rank {
-            Some(rank) if order.descending => Place::Descending(Reverse(rank)),
-            Some(rank) => Place::Ascending(rank),
-            None => Place::Last,
+        let directed_rank = match rank {
+            Some(rank) if order.descending => DirectedRank::Descending(Reverse(rank)),
+            Some(rank) => DirectedRank::Ascending(rank),
+            None => DirectedRank::Last,
         };
         let players = if order.field == SortField::Latency { row.players } else { 0 };
-        SortKey { place, players: Reverse(players), id: row.server_id.clone() }
+        SortKey { directed_rank, players: Reverse(players), id: row.server_id.clone() }
     }
 }

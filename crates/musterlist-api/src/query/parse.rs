@@ -22,10 +22,10 @@ pub struct LatencyRules<'a> {
     pub most: usize,
 }
 
-/// A query, and what it was told in vain.
+/// A query as it was read from a URL, and the parameters that had no effect on it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ParsedQuery {
-    /// What counts.
+    /// The query that the usable parameters make.
     pub query: Query,
     /// The names of parameters that had no effect: in query order, once each, at most 16.
     pub ignored: Vec<String>,
@@ -42,19 +42,26 @@ impl Query {
         let mut parameters: Vec<(Cow<'_, str>, bool)> = Vec::new();
         for (name, value) in form_urlencoded::parse(encoded.as_bytes()) {
             let understood = match name.strip_prefix("meta.") {
-                Some(target) => condition(target, &value).map(|found| query.meta.push(found)),
-                None if seen.insert(name.clone()) => query.read(&name, &value, rules),
+                Some(target) => match condition(target, &value) {
+                    Some(condition) => {
+                        query.meta.push(condition);
+                        true
+                    }
+                    None => false,
+                },
+                None if seen.insert(name.clone()) => query.read(&name, &value, rules).is_some(),
+                // Of any other parameter that is repeated, the first counts.
                 None => continue,
             };
             // An unusable latency entry is as if it had not been sent, so a later one can count.
-            if understood.is_none() && name.starts_with("latency.") {
+            if !understood && name.starts_with("latency.") {
                 seen.remove(&name);
             }
             if query.meta.len() > MAX_CONDITIONS {
                 let rule = format_args!("must have at most {MAX_CONDITIONS} meta conditions");
                 return Err(Invalid::new("the query", rule));
             }
-            parameters.push((name, understood.is_some()));
+            parameters.push((name, understood));
         }
         if query.ids.len() > MAX_IDS {
             return Err(Invalid::new("ids", format_args!("must name at most {MAX_IDS} servers")));
