@@ -92,13 +92,16 @@ impl Fleet {
     /// The body of heartbeat number `beat`. Each run of `size` beats has every server once.
     pub fn body(self, beat: u64) -> String {
         // Each round visits the servers in another order than the first, as real ones drift.
-        let (round, turn) = (beat / self.size, beat % self.size);
+        let round = beat / self.size;
+        let turn = beat % self.size;
         let server = self.first + if round == 0 { turn } else { turn * 1_000_003 % self.size };
         let changed = (1..=round).rev().find(|&round| seeded(server, round).u8(..10) < 3);
-        let (fixed, live) =
-            (&mut seeded(server, u64::MAX), &mut seeded(!server, changed.unwrap_or(0)));
+        // `fixed` draws what a server never changes, and `live` what it drew at its last change.
+        let fixed = &mut seeded(server, u64::MAX);
+        let live = &mut seeded(!server, changed.unwrap_or(0));
         let network = ["192.0.2", "198.51.100", "203.0.113"][(server % 3) as usize];
-        let (host, port) = (server / 3 % 254 + 1, 7000 + server / 762);
+        let host = server / 3 % 254 + 1;
+        let port = 7000 + server / 762;
         let mut body = String::with_capacity(700);
         _ = write!(body, r#"{{"ip":"{network}.{host}","port":{port},"#);
         _ = write!(body, r#""version":"{}","#, skewed(fixed, &VERSIONS));
@@ -112,8 +115,9 @@ impl Fleet {
             }
             body += if server % 20_000 == 7 { r#","rare":1"# } else { "" };
         } else if self.game == Game::OwnKeys {
-            (0..OWN_KEYS)
-                .for_each(|key| _ = write!(body, r#","s{server}k{key}":{}"#, fixed.u32(..)));
+            for key in 0..OWN_KEYS {
+                _ = write!(body, r#","s{server}k{key}":{}"#, fixed.u32(..));
+            }
         }
         body + "}}"
     }
@@ -121,7 +125,8 @@ impl Fleet {
 
 fn arena(body: &mut String, fixed: &mut Rng, live: &mut Rng) -> std::fmt::Result {
     let location = skewed(fixed, Game::Arena.locations());
-    let (first, second) = (skewed(fixed, &WORDS), WORDS[fixed.usize(..WORDS.len())]);
+    let first = skewed(fixed, &WORDS);
+    let second = WORDS[fixed.usize(..WORDS.len())];
     let seats = skewed(fixed, &[16, 32, 24, 64, 10]);
     let players = (live.f64().powi(2) * 1.2 * f64::from(seats)).min(seats.into()) as u32;
     let map =

@@ -26,7 +26,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Connects.
+    /// Connects to `port` on loopback.
     pub fn open(port: u16) -> Result<Self> {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         stream.set_nodelay(true)?;
@@ -42,12 +42,15 @@ impl Connection {
 
     /// Sends every request, as fast as they are answered.
     pub fn ask_all(&mut self, requests: impl Iterator<Item = String>) -> Result<()> {
-        let (mut requests, mut unanswered) = (requests.fuse(), 0);
+        let mut requests = requests.fuse();
+        let mut unanswered = 0;
         loop {
             // One batch ahead, so that the server has work while we make the next.
             let batch: Vec<String> = requests.by_ref().take(PIPELINE).collect();
             self.send(&batch.concat())?;
-            (0..unanswered).try_for_each(|_| self.receive().map(drop))?;
+            for _ in 0..unanswered {
+                self.receive()?;
+            }
             unanswered = batch.len();
             if unanswered == 0 {
                 return Ok(());

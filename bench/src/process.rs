@@ -63,7 +63,10 @@ impl Process {
         let file = File::create(&log)?;
         command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         // A child inherits the cores of the thread that starts it.
-        let start = || anyhow::Ok(pin(cores).map(|()| command.spawn())??);
+        let start = || {
+            pin(cores)?;
+            anyhow::Ok(command.spawn()?)
+        };
         let child = std::thread::scope(|scope| scope.spawn(start).join().expect("it cannot panic"));
         let child = child.with_context(|| format!("cannot run {:?}", command.get_program()))?;
         Ok(Self { child, log })
@@ -96,7 +99,9 @@ impl Process {
             let Ok(stat) = fs::read_to_string(entry?.path().join("stat")) else { continue };
             let Some((head, fields)) = stat.rsplit_once(") ") else { continue };
             let fields: Vec<u64> = fields.split(' ').map(|n| n.parse().unwrap_or(0)).collect();
-            let (parent, times) = (fields[1], &fields[11..15]);
+            let parent = fields[1];
+            // These are utime, stime, cutime and cstime.
+            let times = &fields[11..15];
             if parent == id || head.starts_with(&format!("{id} ")) {
                 ticks += times.iter().sum::<u64>();
             }

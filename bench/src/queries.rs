@@ -14,7 +14,7 @@ pub struct Shape {
     pub target: Option<f64>,
     /// Whether it asks for gzip.
     pub gzip: bool,
-    /// Makes one.
+    /// Makes one query of this shape, with random parameters.
     pub draw: fn(&mut Rng, Fleet) -> Query,
 }
 

@@ -13,10 +13,10 @@ use crate::pace::Paced;
 use crate::process::{Process, free_port};
 use crate::queries::Shape;
 
-/// Of a throwaway service on loopback, so it guards nothing.
+/// The admin token of a throwaway service on loopback, so it guards nothing.
 pub const ADMIN_TOKEN: &str = "benchmark-benchmark-benchmark-benchmark";
 
-/// So many a second, at most, keep their pace beside the 16 connections of a full load.
+/// The most heartbeats a second that one connection can keep up beside the 16 of a full load.
 const BEATS_A_CONNECTION: f64 = 200.0;
 
 /// The `musterlist` that was built beside this program.
@@ -101,7 +101,9 @@ impl Service {
 
     /// Keeps the fleets of `apps`, which are of one size, beating at their real rate.
     pub fn beat(&self, apps: &[App]) -> Result<Paced> {
-        let (apps, count, fleet) = (apps.to_vec(), apps.len() as u64, apps[0].fleet);
+        let apps = apps.to_vec();
+        let count = apps.len() as u64;
+        let fleet = apps[0].fleet;
         let beats =
             (0..).map(move |n| apps[(n % count) as usize].heartbeat(fleet.size + n / count));
         let rate = fleet.rate() * count as f64;

@@ -18,7 +18,9 @@ impl Table {
 
     /// Prints a row.
     pub fn row(&mut self, name: &str, cells: &[String]) {
-        self.heading.take().inspect(|heading| println!("{heading}"));
+        if let Some(heading) = self.heading.take() {
+            println!("{heading}");
+        }
         println!("| {name} | {} |", cells.join(" | "));
     }
 }

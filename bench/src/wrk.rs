@@ -40,7 +40,7 @@ pub fn run(
     run_on(16, process, url, requests, seconds)
 }
 
-/// The same on any number of `connections`.
+/// Sends `requests` to `url` in a loop for `seconds` on `connections`. Any failure is an error.
 pub fn run_on(
     connections: usize,
     process: &Process,

@@ -25,9 +25,10 @@ impl Nginx {
         Self::start_with(core, "")
     }
 
-    /// The same, with `more` in its `http` block.
+    /// Starts on `core`, with `more` in its `http` block.
     pub fn start_with(core: usize, more: &str) -> Result<Self> {
-        let (folder, port) = (tempfile::tempdir()?, free_port()?);
+        let folder = tempfile::tempdir()?;
+        let port = free_port()?;
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {kind};"))
             .concat()

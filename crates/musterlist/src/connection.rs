@@ -11,7 +11,7 @@ pub(crate) const DEFAULT_URL: &str = "http://127.0.0.1:8080";
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Service")]
-pub(crate) struct Connection {
+pub(crate) struct ServiceArgs {
     /// The service's base URL
     #[arg(long, global = true, env = "MUSTERLIST_URL", default_value = DEFAULT_URL)]
     pub(crate) url: String,
@@ -23,7 +23,7 @@ pub(crate) struct Connection {
     pub(crate) ca_cert: Option<PathBuf>,
 }
 
-impl Connection {
+impl ServiceArgs {
     pub(crate) fn service(&self) -> anyhow::Result<Service> {
         let mut service = Service::new(&self.url)?;
         if self.plain_http {

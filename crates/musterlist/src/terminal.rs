@@ -15,7 +15,7 @@ pub(crate) fn text(text: &str) -> String {
     text.replace(is_active, "\u{fffd}")
 }
 
-/// Like [`text`], but keeping the line breaks of our own messages.
+/// `message` with each line made harmless, and its line breaks kept.
 pub(crate) fn lines(message: &str) -> String {
     message.lines().map(text).collect::<Vec<_>>().join("\n")
 }

@@ -71,7 +71,10 @@ impl Doctor<'_> {
                 )?;
                 Some(server)
             }
-            Err(error) => self.note("server", false, format!("{error:#}")).map(|_| None)?,
+            Err(error) => {
+                self.note("server", false, format!("{error:#}"))?;
+                None
+            }
         };
         if let Some(list) = &self.plan.config.list
             && self.reach(&list.service)?
@@ -104,7 +107,7 @@ impl Doctor<'_> {
     }
 
     fn try_listing(&mut self, list: &ListingConfig, server: &Description) -> io::Result<bool> {
-        let checkup = match self.check_patiently(list, server) {
+        let checkup = match self.check_with_retries(list, server) {
             Ok(checkup) => checkup,
             Err(error) => return self.note(step_to_blame(&error), false, error),
         };
@@ -139,8 +142,8 @@ impl Doctor<'_> {
         }
     }
 
-    /// Checks have a tight limit, which a file of many servers meets.
-    fn check_patiently(
+    /// Waits out the service's tight limit on trial heartbeats, which a file of many servers meets.
+    fn check_with_retries(
         &self,
         list: &ListingConfig,
         server: &Description,

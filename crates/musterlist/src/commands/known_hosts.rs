@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::lan::log;
 use super::progress::Progress;
-use crate::connection::Connection;
+use crate::connection::ServiceArgs;
 use crate::terminal;
 
 #[derive(clap::Subcommand)]
@@ -28,7 +28,7 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        connection: Connection,
+        connection: ServiceArgs,
     },
 }
 

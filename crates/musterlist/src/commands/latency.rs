@@ -6,7 +6,7 @@ use anyhow::ensure;
 
 use super::lan::log;
 use super::progress::Progress;
-use crate::connection::Connection;
+use crate::connection::ServiceArgs;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -15,21 +15,27 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    connection: Connection,
+    connection: ServiceArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let service = args.connection.service()?;
     let mut locations = service.locations()?;
     let measurable = locations.iter().filter(|location| location.ping_url.is_some()).count();
-    let (mut progress, mut done, mut failures) = (Progress::new(), 0, Vec::new());
+    let mut progress = Progress::new();
+    let mut done = 0;
+    let mut failures = Vec::new();
     let latencies = service.measure(&locations, |location, outcome| {
         done += 1;
         progress.show(format_args!("measured {done} of {measurable} locations"));
-        failures.extend(outcome.err().map(|error| format!("{} is left out: {error}", location.id)));
+        if let Err(error) = outcome {
+            failures.push(format!("{} is left out: {error}", location.id));
+        }
     });
     drop(progress);
-    failures.iter().for_each(|failure| log(format_args!("warning: {failure}")));
+    for failure in failures {
+        log(format_args!("warning: {failure}"));
+    }
     ensure!(
         measurable == 0 || !latencies.is_empty(),
         "no location answered, for the reasons above"

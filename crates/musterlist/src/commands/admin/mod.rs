@@ -16,7 +16,7 @@ use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::connection::Connection;
+use crate::connection::ServiceArgs;
 use crate::data_folder::data_folder;
 use crate::terminal;
 
@@ -34,7 +34,7 @@ pub(crate) struct Args<Action: clap::Subcommand> {
 #[derive(clap::Args)]
 pub(crate) struct Flags {
     #[command(flatten)]
-    connection: Connection,
+    connection: ServiceArgs,
     /// The service's data folder, for its admin token if MUSTERLIST_ADMIN_TOKEN is not set
     #[arg(long, global = true, env = "MUSTERLIST_DATA", value_name = "DIR")]
     data: Option<PathBuf>,

@@ -8,7 +8,8 @@ use super::Flags;
 use crate::paste::{Paste, quoted};
 
 pub(super) fn describe(CreatedApp { status, issued }: &CreatedApp, flags: &Flags) -> String {
-    let (app, ca_cert) = (&status.app, flags.connection.ca_cert.as_ref());
+    let app = &status.app;
+    let ca_cert = flags.connection.ca_cert.as_ref();
     let mut steps = Vec::new();
 
     let service_ip = Service::new(&status.service_url).ok().and_then(|service| service.host_ip());

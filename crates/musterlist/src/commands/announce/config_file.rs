@@ -63,9 +63,11 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Vec<Plan>> {
 
     // After the program's name and the subcommand's.
     let command_line: Vec<OsString> = env::args_os().skip(2).collect();
-    let (mut plans, mut lines_by_identity) = (Vec::new(), HashMap::new());
+    let mut plans = Vec::new();
+    let mut lines_by_identity = HashMap::new();
     for server in servers {
-        let (line, place) = (file.line(server.span().start), file.at(server.span().start));
+        let line = file.line(server.span().start);
+        let place = file.at(server.span().start);
         let table =
             server.get_ref().as_table().with_context(|| format!("{place}: expected a table"))?;
         let own = Keys::of(&file, table.clone())?;
@@ -99,7 +101,8 @@ fn plan(shared: &Keys, command_line: &[OsString], own: Keys) -> anyhow::Result<P
 
 /// What two servers have in common if the service would take them for one.
 fn identity(plan: &Plan) -> Option<String> {
-    let (list, given) = (plan.config.list.as_ref()?, &plan.given);
+    let list = plan.config.list.as_ref()?;
+    let given = &plan.given;
     let elsewhere = match &plan.source {
         Some(Source::File(path)) => path.to_str(),
         Some(Source::A2s(game) | Source::Minecraft(game)) => Some(game.host.as_str()),

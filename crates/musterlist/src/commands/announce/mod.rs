@@ -16,7 +16,7 @@ use std::thread;
 use anyhow::bail;
 
 use super::stop::Stop;
-use crate::connection::Connection;
+use crate::connection::ServiceArgs;
 use game::Game;
 use plan::Plan;
 use settings::Settings;
@@ -32,7 +32,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
-    connection: Connection,
+    connection: ServiceArgs,
 }
 
 impl Args {
@@ -58,7 +58,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         return run(plan).map(|()| ExitCode::SUCCESS);
     }
     let failures = thread::scope(|scope| {
-        let logged = |plan| run(plan).inspect_err(|error| plan.log(format!("error: {error:#}")));
+        let logged = |plan| {
+            let outcome = run(plan);
+            if let Err(error) = &outcome {
+                plan.log(format!("error: {error:#}"));
+            }
+            outcome
+        };
         let threads: Vec<_> = plans.iter().map(|plan| scope.spawn(move || logged(plan))).collect();
         threads
             .into_iter()

@@ -7,12 +7,12 @@ use anyhow::{Context, ensure};
 use musterlist_client::lan::Config;
 use musterlist_client::lan::beacon::MAX_TEXT;
 use musterlist_client::lan::socket::interfaces;
-use musterlist_client::{BeaconConfig, Description, EchoSocket, HostConfig, ListingConfig, Meta};
+use musterlist_client::{BeaconConfig, Description, EchoSocket, HostConfig, ListingConfig};
 
-use super::settings::{BeaconArgs, Settings};
+use super::settings::{LanAnnounceArgs, Settings};
 use super::source::{GameState, Reading, Source};
 use crate::commands::lan::log;
-use crate::connection::Connection;
+use crate::connection::ServiceArgs;
 
 const HOST: &str = "host";
 
@@ -27,7 +27,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(settings: &Settings, connection: &Connection) -> anyhow::Result<Self> {
+    pub(super) fn new(settings: &Settings, connection: &ServiceArgs) -> anyhow::Result<Self> {
         let source = (settings.status_file.clone().map(Source::File))
             .or(settings.a2s.clone().map(Source::A2s))
             .or(settings.minecraft.clone().map(Source::Minecraft));
@@ -42,11 +42,11 @@ impl Plan {
         }
         let host = settings.listing.host.clone();
         let plan = Self { label: None, source, config, given: description(settings), host };
-        plan.check()?;
+        plan.validate()?;
         Ok(plan)
     }
 
-    fn check(&self) -> anyhow::Result<()> {
+    fn validate(&self) -> anyhow::Result<()> {
         let Self { given, config, source, .. } = self;
         ensure!(
             config.lan.is_some() || config.list.is_some(),
@@ -100,7 +100,8 @@ impl Plan {
     /// The counts are the game's. For the rest, what the operator gave comes first.
     fn with_game(&self, state: GameState) -> Description {
         let mut server = self.given.clone();
-        (server.players, server.max_players) = (state.players, state.max_players);
+        server.players = state.players;
+        server.max_players = state.max_players;
         server.version = server.version.or(state.version);
         if server.name.is_empty() {
             server.name = state.name;
@@ -109,7 +110,9 @@ impl Plan {
         // A game that answers at a public address is there, wherever we ourselves run.
         if is_public(state.address.ip()) {
             server.ip = server.ip.or(Some(state.address.ip()));
-            found.extend(state.dns_name.map(|name| (HOST, name.into())));
+            if let Some(name) = state.dns_name {
+                found.push((HOST, name.into()));
+            }
         }
         for (key, value) in found {
             let meta = server.meta.get_or_insert_default();
@@ -121,7 +124,7 @@ impl Plan {
     }
 
     /// What in a good reading may not be what the operator meant.
-    pub(crate) fn doubt(&self, reading: &Reading) -> Option<String> {
+    pub(crate) fn reading_warning(&self, reading: &Reading) -> Option<String> {
         match reading {
             Reading::File(file) => (!file.unknown.is_empty()).then(|| {
                 format!(
@@ -130,13 +133,16 @@ impl Plan {
                 )
             }),
             Reading::Game(state) => {
-                let (game, is_placed) = (state.address.ip(), self.given.ip.is_some());
+                let game = state.address.ip();
+                let has_given_ip = self.given.ip.is_some();
                 let is_here = || {
-                    let mut own =
-                        interfaces().into_iter().flatten().flat_map(|card| card.addresses);
+                    let mut own = interfaces()
+                        .into_iter()
+                        .flatten()
+                        .flat_map(|interface| interface.addresses);
                     game.is_loopback() || game.is_unspecified() || own.any(|net| net.addr() == game)
                 };
-                (!is_placed && !is_public(game) && !is_here()).then(|| format!(
+                (!has_given_ip && !is_public(game) && !is_here()).then(|| format!(
                     "the game answers at {game}, but is announced at this machine's address; if \
                      players connect there, give --ip {game}, or for the LAN run this there"
                 ))
@@ -168,7 +174,9 @@ pub(super) fn keep_echo_off_game_ports(plans: &mut [Plan]) {
         plans.iter().flat_map(|plan| [Some(plan.given.port), a2s_port(plan)]).flatten().collect();
     for Plan { config, given, .. } in plans {
         let collides = given.port.checked_add(1).is_some_and(|port| taken.contains(&port));
-        if let Some(list) = config.list.as_mut().filter(|_| collides && given.query_port.is_none())
+        if collides
+            && given.query_port.is_none()
+            && let Some(list) = &mut config.list
         {
             list.echo = EchoSocket::Game;
         }
@@ -184,7 +192,7 @@ fn is_public(ip: IpAddr) -> bool {
 }
 
 fn beacon(game: u32, settings: &Settings) -> anyhow::Result<BeaconConfig> {
-    let BeaconArgs { wire, modes, flags, .. } = settings.beacon;
+    let LanAnnounceArgs { wire, modes, flags, .. } = settings.beacon;
     let contact = settings.beacon.contact.clone().unwrap_or_default();
     // Half an address reaches nobody, or somebody else, so a contact is never shortened.
     ensure!(contact.len() <= MAX_TEXT, "--contact is over {MAX_TEXT} bytes; shorten it");
@@ -194,9 +202,10 @@ fn beacon(game: u32, settings: &Settings) -> anyhow::Result<BeaconConfig> {
 
 fn description(settings: &Settings) -> Description {
     let listing = &settings.listing;
-    let add = |meta: Option<Meta>, (key, value): &(String, String)| {
-        Some(meta.unwrap_or_default().with(key, value.as_str()))
-    };
+    let mut meta = listing.typed_meta.clone();
+    for (key, value) in &listing.meta {
+        meta = Some(meta.unwrap_or_default().with(key, value.as_str()));
+    }
     Description {
         name: settings.name.clone().unwrap_or_default(),
         port: settings.port.or(settings.minecraft.as_ref().map(|at| at.port)).unwrap_or_default(),
@@ -206,7 +215,7 @@ fn description(settings: &Settings) -> Description {
         server_id: listing.server_id.clone(),
         query_port: listing.query_port,
         version: settings.game_version.clone(),
-        meta: listing.meta.iter().fold(listing.typed_meta.clone(), add),
+        meta,
         identity_key: settings.key,
         instance: None,
     }

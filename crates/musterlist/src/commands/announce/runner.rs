@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use musterlist_api::VerificationMode;
-use musterlist_client::lan::Version;
 use musterlist_client::lan::beacon::{MAX_TEXT, shorten};
+use musterlist_client::lan::{ServerInfo, Version};
 use musterlist_client::{Description, Error, Host, HostEvent, Listing, ListingState};
 
 use super::plan::{NO_ECHO_PORT, Plan};
@@ -19,7 +19,7 @@ const TICK: Duration = Duration::from_millis(100);
 const FILE_GAP: Duration = Duration::from_millis(500);
 const QUERY_GAP: Duration = Duration::from_secs(2);
 /// A game may miss a few queries, as while it changes its map, and stay listed.
-const SILENCE: Duration = Duration::from_secs(10);
+const GAME_TIMEOUT: Duration = Duration::from_secs(10);
 const DELIST_LIMIT: Duration = Duration::from_secs(4);
 
 /// Runs until `is_stopping`, or until the server can be announced nowhere.
@@ -27,9 +27,9 @@ pub(super) fn run(plan: &Plan, is_stopping: &dyn Fn() -> bool) -> anyhow::Result
     let mut runner = Runner {
         plan,
         host: None,
-        heard: None,
-        warning: None,
-        doubt: None,
+        last_answer: None,
+        failure_warning: None,
+        reading_warning: None,
         routes: BTreeSet::new(),
         was_accepted: false,
     };
@@ -55,11 +55,11 @@ struct Runner<'a> {
     plan: &'a Plan,
     host: Option<Host>,
     /// When the game last answered, if it is being asked.
-    heard: Option<Instant>,
-    /// The last complaint about the source, which is not repeated.
-    warning: Option<String>,
-    /// Likewise, of a reading that was good.
-    doubt: Option<String>,
+    last_answer: Option<Instant>,
+    /// The last warning about a reading that failed, kept so that it is not repeated.
+    failure_warning: Option<String>,
+    /// The last warning about a reading that succeeded, kept so that it is not repeated.
+    reading_warning: Option<String>,
     routes: BTreeSet<String>,
     was_accepted: bool,
 }
@@ -74,8 +74,9 @@ impl Runner<'_> {
             if let Some(reading) = readings.as_ref().and_then(|readings| readings.try_recv().ok()) {
                 self.take(reading)?;
             }
-            if self.heard.take_if(|heard| heard.elapsed() > SILENCE).is_some() {
-                self.plan.log(format!("the game has not answered for {SILENCE:?}"));
+            if self.last_answer.is_some_and(|last_answer| last_answer.elapsed() > GAME_TIMEOUT) {
+                self.last_answer = None;
+                self.plan.log(format!("the game has not answered for {GAME_TIMEOUT:?}"));
                 self.withdraw();
             }
             self.poll()?;
@@ -90,16 +91,19 @@ impl Runner<'_> {
     fn take(&mut self, reading: anyhow::Result<Reading>) -> anyhow::Result<()> {
         let is_file = matches!(self.plan.source, Some(Source::File(_)));
         if reading.is_ok() && !is_file {
-            self.heard = Some(Instant::now());
+            self.last_answer = Some(Instant::now());
         }
-        let doubt = reading.as_ref().ok().and_then(|reading| self.plan.doubt(reading));
-        if let Some(doubt) = doubt.filter(|doubt| self.doubt.as_ref() != Some(doubt)) {
-            self.plan.log(format!("warning: {doubt}"));
-            self.doubt = Some(doubt);
+        let reading_warning =
+            reading.as_ref().ok().and_then(|reading| self.plan.reading_warning(reading));
+        if let Some(reading_warning) = reading_warning
+            .filter(|reading_warning| self.reading_warning.as_ref() != Some(reading_warning))
+        {
+            self.plan.log(format!("warning: {reading_warning}"));
+            self.reading_warning = Some(reading_warning);
         }
         let error = match reading.and_then(|reading| self.plan.describe(Some(&reading))) {
             Ok(server) => {
-                if self.warning.take().is_some() {
+                if self.failure_warning.take().is_some() {
                     self.plan.log(if is_file {
                         "the status file is good"
                     } else {
@@ -112,16 +116,19 @@ impl Runner<'_> {
         };
         let from_flags = self.plan.describe(None).ok().filter(|_| is_file && self.host.is_none());
         let warning = format!("{error:#}");
-        if self.warning.as_ref() != Some(&warning) {
+        if self.failure_warning.as_ref() != Some(&warning) {
             let meanwhile = match (&self.host, &from_flags) {
                 (Some(_), _) => "keeping the last good state",
                 (None, Some(_)) => "using the flags until it is good",
                 (None, None) => "waiting",
             };
             self.plan.log(format!("warning: {warning} ({meanwhile})"));
-            self.warning = Some(warning);
+            self.failure_warning = Some(warning);
         }
-        from_flags.map_or(Ok(()), |server| self.announce(server))
+        if let Some(server) = from_flags {
+            self.announce(server)?;
+        }
+        Ok(())
     }
 
     fn announce(&mut self, server: Description) -> anyhow::Result<()> {
@@ -140,7 +147,7 @@ impl Runner<'_> {
             }
         })?;
         if let Some(info) = host.lan().map(|announcer| announcer.info()) {
-            let (name, game, port) = (&info.name, info.game, info.port);
+            let ServerInfo { name, game, port, .. } = info;
             self.plan
                 .log(format!("announcing \"{name}\" on the LAN: game {game:#010x}, port {port}"));
         }
@@ -196,12 +203,12 @@ impl Runner<'_> {
     fn report(&mut self, mut listing: Listing) -> anyhow::Result<()> {
         let is_first_answer = !self.was_accepted;
         self.was_accepted |= listing.server_id.is_some();
-        let is_hopeless = match listing.state {
+        let is_permanent = match listing.state {
             ListingState::Capped => true,
             ListingState::Refused => !self.was_accepted,
             _ => false,
         };
-        if is_hopeless && self.plan.config.lan.is_none() {
+        if is_permanent && self.plan.config.lan.is_none() {
             bail!("the service refuses the server: {}", listing.reason.unwrap_or_default());
         }
         let needs_echo = listing.verification == Some(VerificationMode::UdpEcho);

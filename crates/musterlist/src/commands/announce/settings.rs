@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use musterlist_api::IdentityKey;
 use musterlist_client::{Meta, game_id};
 
-use super::source::Target;
+use super::source::GameAddress;
 use crate::commands::lan::{self, LanArgs};
 
 #[derive(clap::Args)]
@@ -34,13 +34,13 @@ pub(super) struct Settings {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["a2s", "minecraft"])]
     pub(super) status_file: Option<PathBuf>,
     /// Follow the game's Source query port, and announce only while it answers
-    #[arg(long, value_name = "HOST[:PORT]", value_parser = Target::a2s, conflicts_with = "minecraft")]
-    pub(super) a2s: Option<Target>,
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = GameAddress::a2s, conflicts_with = "minecraft")]
+    pub(super) a2s: Option<GameAddress>,
     /// Follow a Minecraft Java server's status, and announce only while it answers
-    #[arg(long, value_name = "HOST[:PORT]", value_parser = Target::minecraft)]
-    pub(super) minecraft: Option<Target>,
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = GameAddress::minecraft)]
+    pub(super) minecraft: Option<GameAddress>,
     #[command(flatten)]
-    pub(super) beacon: BeaconArgs,
+    pub(super) beacon: LanAnnounceArgs,
     #[command(flatten)]
     pub(super) lan: LanArgs,
     #[command(flatten)]
@@ -49,7 +49,7 @@ pub(super) struct Settings {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Local network")]
-pub(super) struct BeaconArgs {
+pub(super) struct LanAnnounceArgs {
     /// Announce on the LAN as this game: a number, or a name that stands for its hash
     #[arg(long, value_name = "ID", value_parser = game_id)]
     pub(super) game: Option<u32>,

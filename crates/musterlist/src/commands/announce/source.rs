@@ -20,12 +20,12 @@ const LONGEST_TEXT: usize = 100;
 
 /// A game's address as it was typed, to be resolved at each reading.
 #[derive(Clone, Debug)]
-pub(crate) struct Target {
+pub(crate) struct GameAddress {
     pub(super) host: String,
     pub(super) port: u16,
 }
 
-impl Target {
+impl GameAddress {
     pub(super) fn a2s(text: &str) -> Result<Self, &'static str> {
         Self::parse(text, 27015)
     }
@@ -43,7 +43,7 @@ impl Target {
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for GameAddress {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
         if host.contains(':') {
@@ -57,8 +57,8 @@ impl fmt::Display for Target {
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
     File(PathBuf),
-    A2s(Target),
-    Minecraft(Target),
+    A2s(GameAddress),
+    Minecraft(GameAddress),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -81,7 +81,7 @@ pub(crate) struct GameState {
 
 impl GameState {
     /// Cuts the game's texts to what can be listed, so that a long one does not hide the server.
-    fn new(target: &Target, address: SocketAddr, name: &str, version: &str) -> Self {
+    fn new(target: &GameAddress, address: SocketAddr, name: &str, version: &str) -> Self {
         Self {
             name: listable(name).unwrap_or_else(|| format!("Server on port {}", target.port)),
             players: 0,
@@ -128,8 +128,8 @@ impl Reader {
 
     fn ask(
         &mut self,
-        target: &Target,
-        ask: fn(&Target, SocketAddr) -> anyhow::Result<GameState>,
+        target: &GameAddress,
+        ask: fn(&GameAddress, SocketAddr) -> anyhow::Result<GameState>,
     ) -> anyhow::Result<Reading> {
         match (target.host.as_str(), target.port).to_socket_addrs() {
             Ok(addresses) => self.addresses = addresses.collect(),
@@ -160,14 +160,15 @@ fn read_file(path: &Path) -> anyhow::Result<Reading> {
     })
 }
 
-fn ask_a2s(target: &Target, address: SocketAddr) -> anyhow::Result<GameState> {
+fn ask_a2s(target: &GameAddress, address: SocketAddr) -> anyhow::Result<GameState> {
     const MOST_REQUESTS: usize = 3;
     let any: IpAddr =
         if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind((any, 0))?;
     socket.connect(address)?;
     socket.set_read_timeout(Some(TIMEOUT))?;
-    let (mut challenge, mut buffer) = (None, [0; a2s::MAX_BYTES + 1]);
+    let mut challenge = None;
+    let mut buffer = [0; a2s::MAX_BYTES + 1];
     for _ in 0..MOST_REQUESTS {
         socket.send(&a2s::request(challenge)).map_err(explain)?;
         let length = socket.recv(&mut buffer).map_err(explain)?;
@@ -190,12 +191,14 @@ fn ask_a2s(target: &Target, address: SocketAddr) -> anyhow::Result<GameState> {
     bail!("it answers every challenge with another")
 }
 
-fn ask_minecraft(target: &Target, address: SocketAddr) -> anyhow::Result<GameState> {
+fn ask_minecraft(target: &GameAddress, address: SocketAddr) -> anyhow::Result<GameState> {
     let mut stream = TcpStream::connect_timeout(&address, TIMEOUT).map_err(explain)?;
     stream.set_write_timeout(Some(TIMEOUT))?;
     stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(&minecraft::request(&target.host, target.port)).map_err(explain)?;
-    let (start, mut received, mut buffer) = (Instant::now(), Vec::new(), [0; 8192]);
+    let start = Instant::now();
+    let mut received = Vec::new();
+    let mut buffer = [0; 8192];
     while start.elapsed() < 2 * TIMEOUT {
         match stream.read(&mut buffer).map_err(explain)? {
             0 => bail!("it hung up; is enable-status=true in server.properties?"),

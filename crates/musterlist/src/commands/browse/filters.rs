@@ -44,10 +44,10 @@ impl Filters {
             .ids(&self.ids);
         query.has_slots = self.has_slots.then_some(true);
         query.max_latency_ms = self.max_latency;
-        let add = |query: Query, (key, operator, operand): &(String, _, _)| {
-            query.meta(key, *operator, operand)
-        };
-        self.conditions.iter().fold(query, add)
+        for (key, operator, operand) in &self.conditions {
+            query = query.meta(key, *operator, operand);
+        }
+        query
     }
 
     pub(super) fn most_rows(&self) -> usize {

@@ -17,7 +17,7 @@ use musterlist_client::{Browser, BrowserConfig, ListSource, ListStatus, Server, 
 use super::lan::{self, LanArgs, log};
 use super::progress::Progress;
 use super::stop::Stop;
-use crate::connection::Connection;
+use crate::connection::ServiceArgs;
 use crate::terminal;
 use filters::Filters;
 
@@ -25,7 +25,7 @@ const PROBING_TIME: Duration = Duration::from_secs(1);
 /// The longest that a server stays silent.
 const LISTENING_TIME: Duration = Duration::from_secs(15);
 /// How long servers on the LAN are kept waiting for one page from the service.
-const PATIENCE_WITH_SERVICE: Duration = Duration::from_secs(3);
+const SERVICE_GRACE_PERIOD: Duration = Duration::from_secs(3);
 const WATCH_REFRESH: Duration = Duration::from_secs(5);
 const WATCH_ALL_REFRESH: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_millis(2);
@@ -57,7 +57,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     lan: LanArgs,
     #[command(flatten)]
-    connection: Connection,
+    connection: ServiceArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -97,7 +97,8 @@ impl Args {
         let port_problem = lan::port_problem(network.port);
         if self.game.is_some() || self.app.is_none() {
             let lan = config.lan.insert(Default::default());
-            (lan.game, lan.network) = (self.game, network);
+            lan.game = self.game;
+            lan.network = network;
         }
         if let Some(app) = &self.app {
             let list = config.list.insert(ListSource::new(&self.connection.service()?, app));
@@ -112,12 +113,13 @@ impl Args {
     }
 
     fn wait_for_rows(&self, browser: &mut Browser, stop: &Stop, time: Duration) {
-        let (start, mut progress) = (Instant::now(), Progress::new());
+        let start = Instant::now();
+        let mut progress = Progress::new();
         let is_long_job = self.filters.needs_every_page() || self.filters.needs_latency();
         while !stop.is_asked() {
             browser.poll();
             let status = browser.status();
-            let is_overdue = start.elapsed() > time.saturating_add(PATIENCE_WITH_SERVICE)
+            let is_overdue = start.elapsed() > time.saturating_add(SERVICE_GRACE_PERIOD)
                 && !is_long_job
                 && !browser.servers().is_empty();
             if is_overdue || (start.elapsed() >= time && !status.loading) {
@@ -133,17 +135,20 @@ impl Args {
     }
 
     fn print_once(&self, browser: &Browser) -> anyhow::Result<()> {
-        let (servers, status) = (self.shown(browser), browser.status());
+        let servers = self.shown(browser);
+        let status = browser.status();
         let failure = (status.stale.clone().map(anyhow::Error::from))
             .or(status.loading.then(|| anyhow!("the service has not answered")));
         match failure {
             // An empty list would say that there are no servers, which nobody knows.
             Some(error) if servers.is_empty() => return Err(error),
             Some(error) => log(format!("warning: showing only the LAN: {error}")),
-            None => self.warn_of_idle_filters(status),
+            None => self.warn_of_ignored_filters(status),
         }
         if servers.is_empty() {
-            self.app.iter().for_each(|app| log(format!("No listed server of {app} matches.")));
+            if let Some(app) = &self.app {
+                log(format!("No listed server of {app} matches."));
+            }
             if browser.lan().is_some_and(|lan| lan.servers().len() > 0) {
                 log("No server on the LAN matches.");
             } else {
@@ -163,45 +168,58 @@ impl Args {
         Ok(())
     }
 
-    fn watch(&self, browser: &mut Browser, stop: &Stop, patience: Duration) -> anyhow::Result<()> {
+    fn watch(
+        &self,
+        browser: &mut Browser,
+        stop: &Stop,
+        hint_after: Duration,
+    ) -> anyhow::Result<()> {
         let start = Instant::now();
         let clear = if io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
-        let (mut told, mut stale) = (Vec::new(), None);
-        let (mut drawn, mut owes_table, mut owes_hint) = (start, !self.json, true);
+        let mut last_rows = Vec::new();
+        let mut stale = None;
+        let mut drawn = start;
+        let mut needs_redraw = !self.json;
+        // The hint explains an empty list, so it is dropped as soon as a server shows.
+        let mut needs_hint = true;
         while !stop.is_asked() {
             if browser.poll() {
-                let (servers, status) = (self.shown(browser), browser.status());
-                for (change, server) in changes::between(&told, servers) {
+                let servers = self.shown(browser);
+                let status = browser.status();
+                for (change, server) in changes::between(&last_rows, servers) {
                     if self.json {
                         terminal::print_json(&output::event(change, server))?;
                     }
                 }
-                owes_table |= !self.json && (told != servers || stale != status.stale);
-                owes_hint &= servers.is_empty();
-                told = servers.to_vec();
+                needs_redraw |= !self.json && (last_rows != servers || stale != status.stale);
+                needs_hint &= servers.is_empty();
+                last_rows = servers.to_vec();
                 if stale != status.stale {
                     stale = status.stale.clone();
                     match &stale {
-                        Some(error) if owes_hint && error.status() == Some(404) => bail!("{error}"),
+                        Some(error) if needs_hint && error.status() == Some(404) => {
+                            bail!("{error}")
+                        }
                         Some(error) => log(format!("warning: the listed rows are stale: {error}")),
                         None => log("the list is current again"),
                     }
                 }
             }
-            if owes_table && drawn.elapsed() >= REDRAW_GAP {
+            if needs_redraw && drawn.elapsed() >= REDRAW_GAP {
                 let mark =
                     stale.as_ref().map(|error| terminal::text(&format!("STALE: {error}")) + "\n");
                 terminal::print(format_args!(
                     "{clear}{}\n{}",
-                    self.screenful(&told),
+                    self.screenful(&last_rows),
                     mark.unwrap_or_default()
                 ))?;
-                (drawn, owes_table) = (Instant::now(), false);
+                drawn = Instant::now();
+                needs_redraw = false;
             }
-            if owes_hint && start.elapsed() >= patience && !browser.status().loading {
-                self.warn_of_idle_filters(browser.status());
+            if needs_hint && start.elapsed() >= hint_after && !browser.status().loading {
+                self.warn_of_ignored_filters(browser.status());
                 self.explain_silence(browser);
-                owes_hint = false;
+                needs_hint = false;
             }
             browser.wait(REDRAW_GAP);
         }
@@ -214,7 +232,8 @@ impl Args {
     }
 
     fn table(&self, servers: &[Server]) -> String {
-        let (has_game, has_app) = (self.game.is_some(), self.app.is_some());
+        let has_game = self.game.is_some();
+        let has_app = self.app.is_some();
         let meta = self.filters.meta_keys();
         output::table(
             servers,
@@ -233,7 +252,7 @@ impl Args {
         }
     }
 
-    fn warn_of_idle_filters(&self, status: &ListStatus) {
+    fn warn_of_ignored_filters(&self, status: &ListStatus) {
         if self.app.is_some() && self.filters.needs_latency() && status.latencies.is_empty() {
             log(
                 "warning: no location could be measured, so latency is ignored; see musterlist latency",
@@ -252,7 +271,9 @@ impl Args {
         });
         let routes =
             browser.routes().filter(|r| self.game.is_some() || r.destination.interface.is_some());
-        routes.for_each(|route| log(format!("  {}", lan::describe(route))));
+        for route in routes {
+            log(format!("  {}", lan::describe(route)));
+        }
         let causes = "The usual causes:
   - The server has another --game or --lan-port. Leave out --game to hear every game.
   - A firewall on either machine drops UDP to the beacon port.
