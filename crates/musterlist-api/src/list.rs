@@ -72,6 +72,10 @@ pub struct Page {
     /// The parameters that had no effect, in query order; at most 16.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<String>,
+    /// Present only if the answering node has lost touch with its cluster's store: how many seconds
+    /// ago its copy of the list was last known to be current.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stale_seconds: Option<u32>,
 }
 
 /// A zone to which clients measure their latency.
@@ -112,6 +116,7 @@ pub struct Locations {
 
 /// The answer to `GET /v1/apps/{publicId}/summary`: totals, and what filter menus offer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Summary {
     /// Always `false`.
@@ -126,6 +131,10 @@ pub struct Summary {
     pub versions: Vec<ValueCount>,
     /// For the commonest meta keys, their commonest values, commonest first.
     pub meta: BTreeMap<String, Vec<ValueCount>>,
+    /// Present only if the answering node has lost touch with its cluster's store: how many seconds
+    /// ago its copy of the list was last known to be current.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stale_seconds: Option<u32>,
 }
 
 /// A value, and how many listed servers a filter on it finds.

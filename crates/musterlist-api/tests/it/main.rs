@@ -2,6 +2,7 @@
 
 mod a2s;
 mod heartbeat;
+mod list;
 mod minecraft;
 mod query;
 
