@@ -355,6 +355,11 @@ const char *musterlist_browser_meta(musterlist_browser *browser, size_t index, c
 // How the list stands.
 const musterlist_status *musterlist_browser_status(musterlist_browser *browser);
 
+// How many seconds out of date the listed rows may have been when they were fetched, or -1 if
+// they were current or `browser` is NULL. A cluster node that has lost touch with its store
+// answers from its last copy, and says so. A request that fails sets the status's `stale` instead.
+int64_t musterlist_browser_stale_seconds(const musterlist_browser *browser);
+
 // Changes the filters, the order or the page, for the LAN and the list alike. The rows at hand
 // follow at once, and the same query again sends nothing.
 //

@@ -143,6 +143,19 @@ pub extern "C" fn musterlist_browser_status(
     })
 }
 
+/// How many seconds out of date the listed rows may have been when they were fetched, or -1 if
+/// they were current or `browser` is NULL. A cluster node that has lost touch with its store
+/// answers from its last copy, and says so. A request that fails sets the status's `stale` instead.
+#[unsafe(no_mangle)]
+pub extern "C" fn musterlist_browser_stale_seconds(browser: Option<&musterlist_browser>) -> i64 {
+    let mut seconds = None;
+    guard(|| {
+        seconds = required(browser, "browser")?.browser.stale_seconds();
+        Ok(())
+    });
+    seconds.map_or(-1, i64::from)
+}
+
 /// Changes the filters, the order or the page, for the LAN and the list alike. The rows at hand
 /// follow at once, and the same query again sends nothing.
 ///

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use musterlist_api::{Query, Row, SortField};
+use musterlist_api::{Query, SortField};
 
 use super::rows::{self, with_latencies};
 use super::{ListStatus, Server};
@@ -46,12 +46,21 @@ impl ListSource {
     }
 }
 
+/// The rows of one fetch. Their age travels with them, so that it always describes the rows that
+/// are shown, even when a later fetch fails or its answer is dropped.
+#[derive(Debug)]
+pub(super) struct Fetched {
+    pub(super) servers: Vec<Server>,
+    /// The greatest `staleSeconds` of the pages that they came on.
+    pub(super) stale_seconds: Option<u32>,
+}
+
 /// What the thread has to tell the game.
 #[derive(Debug)]
 pub(super) struct ListUpdate {
     pub(super) status: ListStatus,
     /// The new rows, or `None` if the old ones stay.
-    pub(super) listed: Option<Vec<Server>>,
+    pub(super) listed: Option<Fetched>,
 }
 
 /// What the game and the thread leave for each other.
@@ -159,7 +168,7 @@ impl FetchWorker {
     ///
     /// A refresh does not void an answer, or a game that asks faster than the service answers would
     /// never get one. Another query does.
-    fn publish(&self, query: &Query, listed: Option<Vec<Server>>) {
+    fn publish(&self, query: &Query, listed: Option<Fetched>) {
         self.mailbox.post(|mail| {
             let is_current = mail.asked.as_ref().is_none_or(|asked| asked == query);
             let loading = self.status.loading || mail.asked.is_some();
@@ -170,40 +179,44 @@ impl FetchWorker {
         });
     }
 
-    fn fetch(&mut self, asked: &Query) -> Result<Vec<Server>, Error> {
+    fn fetch(&mut self, asked: &Query) -> Result<Fetched, Error> {
         let by_latency = asked.sort.field == SortField::Latency || asked.max_latency_ms.is_some();
         let is_fresh = self.measured_at.is_some_and(|at| at.elapsed() < LATENCY_TTL);
         if by_latency && asked.latencies.is_empty() && !is_fresh {
             self.measure()?;
         }
         let query = with_latencies(asked, &self.status.latencies);
-        let listed = |rows: Vec<Row>| rows.into_iter().map(|row| Server::from_list(row, &query));
         if self.source.all {
-            let mut servers: Vec<Server> = listed(self.fetch_all(asked, &query)?).collect();
-            rows::sort(&mut servers, &query);
-            self.status.total = servers.len() as u32;
-            return Ok(servers);
+            let mut fetched = self.fetch_all(asked, &query)?;
+            rows::sort(&mut fetched.servers, &query);
+            self.status.total = fetched.servers.len() as u32;
+            return Ok(fetched);
         }
         let page = self.source.service.page(&self.source.app, &query)?;
         self.status.total = page.total_servers;
         self.status.ignored = page.ignored;
-        Ok(listed(page.servers).collect())
+        let servers = page.servers.into_iter().map(|row| Server::from_list(row, &query)).collect();
+        Ok(Fetched { servers, stale_seconds: page.stale_seconds })
     }
 
-    fn fetch_all(&mut self, asked: &Query, query: &Query) -> Result<Vec<Row>, Error> {
+    fn fetch_all(&mut self, asked: &Query, query: &Query) -> Result<Fetched, Error> {
         let ListSource { service, app, .. } = self.source.clone();
         let mut rows = Vec::new();
         // Only the service can order by this, so we page by offset and drop the repeats.
         if query.order().field == SortField::UpdatedAt {
             let mut seen = HashSet::new();
+            let mut stale_seconds = None;
             let mut page = query.clone().limit(Query::MAX_LIMIT).offset(0);
             loop {
                 let answer = service.page_with_retries(&app, &page)?;
                 page.offset += answer.servers.len() as u32;
                 let is_last = answer.servers.is_empty() || page.offset >= answer.total_servers;
-                rows.extend(
-                    answer.servers.into_iter().filter(|row| seen.insert(row.server_id.clone())),
-                );
+                stale_seconds = stale_seconds.max(answer.stale_seconds);
+                for row in answer.servers {
+                    if seen.insert(row.server_id.clone()) {
+                        rows.push(Server::from_list(row, query));
+                    }
+                }
                 if is_last
                     || !self.report_progress(
                         asked,
@@ -211,13 +224,13 @@ impl FetchWorker {
                         answer.total_servers as usize,
                     )?
                 {
-                    return Ok(rows);
+                    return Ok(Fetched { servers: rows, stale_seconds });
                 }
             }
         }
         let mut crawl = service.crawl(&app, query);
         while let Some(row) = crawl.next() {
-            rows.push(row?);
+            rows.push(Server::from_list(row?, query));
             let at_end_of_page = rows.len().is_multiple_of(Query::MAX_LIMIT as usize);
             if at_end_of_page
                 && !self.report_progress(asked, rows.len(), rows.len() + crawl.remaining())?
@@ -225,7 +238,7 @@ impl FetchWorker {
                 break;
             }
         }
-        Ok(rows)
+        Ok(Fetched { servers: rows, stale_seconds: crawl.stale_seconds() })
     }
 
     /// Reports progress, and tells whether the rest is still wanted.

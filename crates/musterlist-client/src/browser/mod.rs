@@ -90,6 +90,7 @@ pub struct Browser {
     fetcher: Option<Fetcher>,
     rows: MergedRows,
     status: ListStatus,
+    stale_seconds: Option<u32>,
     changed: bool,
 }
 
@@ -103,14 +104,16 @@ impl Browser {
             fetcher: config.list.map(Fetcher::start).transpose()?,
             rows: MergedRows::new(config.query, config.known_hosts),
             status: ListStatus::default(),
+            stale_seconds: None,
             changed: false,
         };
         browser.ask_service(true);
         Ok(browser)
     }
 
-    /// Takes in what has arrived, and tells whether [`servers`](Self::servers) or
-    /// [`status`](Self::status) may differ from before. Call it once a frame.
+    /// Takes in what has arrived, and tells whether [`servers`](Self::servers),
+    /// [`status`](Self::status) or [`stale_seconds`](Self::stale_seconds) may differ from before.
+    /// Call it once a frame.
     pub fn poll(&mut self) -> bool {
         let lan_changed = self.lan.as_mut().is_some_and(|lan| !lan.poll().is_empty());
         let list_changed = self.take_listed();
@@ -136,6 +139,16 @@ impl Browser {
     /// How the list from the service stands.
     pub fn status(&self) -> &ListStatus {
         &self.status
+    }
+
+    /// How many seconds out of date the listed rows may have been when they were fetched, or `None`
+    /// if they were current. A cluster node that has lost touch with its store answers from its
+    /// last copy, and says so. Of several pages the oldest counts, and the next current answer
+    /// clears it.
+    ///
+    /// A fetch that fails is another matter, which [`ListStatus::stale`] reports.
+    pub fn stale_seconds(&self) -> Option<u32> {
+        self.stale_seconds
     }
 
     /// The browser on the LAN, which tells where it looks.
@@ -183,7 +196,8 @@ impl Browser {
             self.changed |= update.status != self.status;
             self.status = update.status;
             if let Some(listed) = update.listed {
-                self.rows.set_listed(listed);
+                self.rows.set_listed(listed.servers);
+                self.stale_seconds = listed.stale_seconds;
                 return true;
             }
         }

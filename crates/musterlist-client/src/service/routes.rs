@@ -43,7 +43,14 @@ impl Service {
     pub fn crawl<'a>(&'a self, app: &'a str, query: &Query) -> Crawl<'a> {
         let by_id = Sort::ascending(SortField::ServerId);
         let query = query.clone().limit(Query::MAX_LIMIT).offset(0).sort(by_id);
-        Crawl { service: self, app, next: Some(query), rows: Vec::new().into_iter(), unread: 0 }
+        Crawl {
+            service: self,
+            app,
+            next: Some(query),
+            rows: Vec::new().into_iter(),
+            unread: 0,
+            stale_seconds: None,
+        }
     }
 
     /// An app's totals, and its commonest versions and meta values.
@@ -77,6 +84,7 @@ pub struct Crawl<'a> {
     next: Option<Query>,
     rows: std::vec::IntoIter<Row>,
     unread: usize,
+    stale_seconds: Option<u32>,
 }
 
 impl Crawl<'_> {
@@ -85,8 +93,15 @@ impl Crawl<'_> {
         self.rows.len() + self.unread
     }
 
+    /// The greatest [`Page::stale_seconds`] of the pages so far, or `None` if all were current.
+    pub fn stale_seconds(&self) -> Option<u32> {
+        self.stale_seconds
+    }
+
     fn fetch(&mut self, query: Query) -> Result<(), Error> {
         let page = self.service.page_with_retries(self.app, &query)?;
+        // Behind a load balancer each page may come from another node. `None` is the least.
+        self.stale_seconds = self.stale_seconds.max(page.stale_seconds);
         self.unread = (page.total_servers as usize).saturating_sub(page.servers.len());
         let ids = page.servers.iter().map(|row| row.server_id.as_str());
         let is_only_page = self.unread == 0 && query.cursor().is_none();

@@ -30,6 +30,49 @@ fn a_rate_limited_player_keeps_the_last_rows_marked_stale_with_the_reason() {
 }
 
 #[test]
+fn the_age_of_stale_rows_stays_with_them_until_a_current_answer() {
+    let fake = Fake::new();
+    let mut browser = Browser::open(BrowserConfig::new().list(&fake.service, "app")).unwrap();
+    fake.next().stale_page(&["attic"], 1, Some(200));
+    assert_eq!(loaded(&mut browser), ["attic"]);
+    assert_eq!(browser.stale_seconds(), Some(200));
+    assert_eq!(browser.status().stale, None, "the fetch itself succeeded");
+
+    browser.refresh();
+    fake.next().answer("503 Down", "");
+    assert_eq!(loaded(&mut browser), ["attic"]);
+    assert_eq!(browser.stale_seconds(), Some(200));
+
+    browser.refresh();
+    fake.next().page(&["attic"], 1);
+    assert_eq!(loaded(&mut browser), ["attic"]);
+    assert_eq!(browser.stale_seconds(), None);
+}
+
+#[test]
+fn a_fetch_of_several_pages_is_as_stale_as_its_oldest() {
+    // The first order is paged by id, where the total counts down, and the second by offset.
+    for (sort, totals) in [("name", [4, 3, 2, 1]), ("updatedAt", [4; 4])] {
+        let fake = Fake::new();
+        let query = Query::new().sort(sort.parse().unwrap());
+        let mut config = BrowserConfig::new().list(&fake.service, "app").query(query);
+        config.list.as_mut().unwrap().all = true;
+        let mut browser = Browser::open(config).unwrap();
+        let pages = [("a", Some(5)), ("b", Some(90)), ("c", Some(7)), ("d", None)];
+        for ((id, stale_seconds), total) in pages.into_iter().zip(totals) {
+            fake.next().stale_page(&[id], total, stale_seconds);
+        }
+        assert_eq!(loaded(&mut browser), ["a", "b", "c", "d"], "{sort}");
+        assert_eq!(browser.stale_seconds(), Some(90), "{sort}");
+
+        browser.refresh();
+        fake.next().page(&["a"], 1);
+        assert_eq!(loaded(&mut browser), ["a"], "{sort}");
+        assert_eq!(browser.stale_seconds(), None, "{sort}");
+    }
+}
+
+#[test]
 fn typing_costs_one_request_and_an_old_querys_answer_is_not_shown() {
     let fake = Fake::new();
     let mut browser = Browser::open(BrowserConfig::new().list(&fake.service, "app")).unwrap();

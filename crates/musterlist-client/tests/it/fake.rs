@@ -67,13 +67,21 @@ impl<S: Read + Write> Request<S> {
 
     /// A page of `total` servers with these ids, and fields from a later version.
     pub(crate) fn page(self, ids: &[&str], total: usize) {
+        self.stale_page(ids, total, None);
+    }
+
+    /// A page that carries `staleSeconds`, if that is given.
+    pub(crate) fn stale_page(self, ids: &[&str], total: usize, stale_seconds: Option<u32>) {
         let row = |id| {
             json!({"serverId": id, "name": id, "ip": "192.0.2.1", "port": 1, "players": 0,
                    "maxPlayers": 1, "version": null, "meta": null, "novelty": [1]})
         };
         let servers: Vec<Value> = ids.iter().map(row).collect();
-        let page = json!({"error": false, "servers": servers, "totalServers": total,
-                          "returned": ids.len(), "limit": 100, "offset": 0, "novelty": {}});
+        let mut page = json!({"error": false, "servers": servers, "totalServers": total,
+                              "returned": ids.len(), "limit": 100, "offset": 0, "novelty": {}});
+        if let Some(seconds) = stale_seconds {
+            page["staleSeconds"] = seconds.into();
+        }
         self.answer("200 OK", page);
     }
 }

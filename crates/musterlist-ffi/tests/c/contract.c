@@ -57,6 +57,7 @@ static void null_is_an_error(void) {
     FAILS(musterlist_browser_open(&lan_only, NULL), NULL, "out");
     CHECK(!musterlist_browser_server(NULL, 0) && SAYS("browser is NULL"));
     CHECK(!musterlist_browser_status(NULL) && !musterlist_browser_meta(NULL, 0, "map"));
+    CHECK(musterlist_browser_stale_seconds(NULL) == -1);
     FAILS(musterlist_browser_poll(NULL, 0, NULL), NULL, "browser");
     FAILS(musterlist_browser_set_query(NULL, NULL, NULL), NULL, "browser");
     FAILS(musterlist_browser_refresh(NULL), NULL, "browser");

@@ -21,7 +21,7 @@ case $linkage in
   static) library=("$build/lib/libmusterlist.a" "-Wl,--gc-sections" -lpthread -ldl -lm) ;;
   shared) library=("-L$build/lib" -lmusterlist "-Wl,-rpath,$build/lib") ;;
 esac
-for source in "$crate"/examples/*.c "$crate"/tests/c/{contract,listed}.c; do
+for source in "$crate"/examples/*.c "$crate"/tests/c/{contract,listed,stale}.c; do
   cc -std=c99 "${flags[@]}" "$source" "$crate/tests/c/threads_end.c" "${library[@]}" \
     -o "$(basename "$source" .c)"
 done
@@ -74,6 +74,8 @@ prints command '"name":"Shed"'
 stop host announce browse listen
 
 if [[ $build != *-lan ]]; then
+  "${checked[@]}" ./stale
+
   export MUSTERLIST_DATA=$work/data MUSTERLIST_URL=http://127.0.0.1:8080
   "$musterlist" serve --rate-limit 0 >serve.log 2>&1 &
   curl -fs --noproxy '*' --retry 60 --retry-all-errors --retry-delay 1 -o /dev/null $MUSTERLIST_URL/ready

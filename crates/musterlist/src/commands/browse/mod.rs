@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use musterlist_client::lan::KnownHosts;
-use musterlist_client::{Browser, BrowserConfig, ListSource, ListStatus, Server, game_id};
+use musterlist_client::{Browser, BrowserConfig, Error, ListSource, ListStatus, Server, game_id};
 
 use super::lan::{self, LanArgs, log};
 use super::progress::Progress;
@@ -145,6 +145,9 @@ impl Args {
             Some(error) => log(format!("warning: showing only the LAN: {error}")),
             None => self.warn_of_ignored_filters(status),
         }
+        if let Some(seconds) = browser.stale_seconds() {
+            warn_of_old_copy(seconds);
+        }
         if servers.is_empty() {
             if let Some(app) = &self.app {
                 log(format!("No listed server of {app} matches."));
@@ -177,7 +180,7 @@ impl Args {
         let start = Instant::now();
         let clear = if io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
         let mut last_rows = Vec::new();
-        let mut stale = None;
+        let mut freshness = Freshness::Current;
         let mut drawn = start;
         let mut needs_redraw = !self.json;
         // The hint explains an empty list, so it is dropped as soon as a server shows.
@@ -185,33 +188,36 @@ impl Args {
         while !stop.is_asked() {
             if browser.poll() {
                 let servers = self.shown(browser);
-                let status = browser.status();
                 for (change, server) in changes::between(&last_rows, servers) {
                     if self.json {
                         terminal::print_json(&output::event(change, server))?;
                     }
                 }
-                needs_redraw |= !self.json && (last_rows != servers || stale != status.stale);
+                let latest = Freshness::of(browser);
+                needs_redraw |= !self.json && (last_rows != servers || freshness != latest);
                 needs_hint &= servers.is_empty();
                 last_rows = servers.to_vec();
-                if stale != status.stale {
-                    stale = status.stale.clone();
-                    match &stale {
-                        Some(error) if needs_hint && error.status() == Some(404) => {
+                if freshness != latest {
+                    freshness = latest;
+                    match &freshness {
+                        Freshness::Failed(error) if needs_hint && error.status() == Some(404) => {
                             bail!("{error}")
                         }
-                        Some(error) => log(format!("warning: the listed rows are stale: {error}")),
-                        None => log("the list is current again"),
+                        Freshness::Failed(error) => {
+                            log(format!("warning: the listed rows are stale: {error}"));
+                        }
+                        Freshness::OldCopy => {
+                            warn_of_old_copy(browser.stale_seconds().unwrap_or_default());
+                        }
+                        Freshness::Current => log("the list is current again"),
                     }
                 }
             }
             if needs_redraw && drawn.elapsed() >= REDRAW_GAP {
-                let mark =
-                    stale.as_ref().map(|error| terminal::text(&format!("STALE: {error}")) + "\n");
                 terminal::print(format_args!(
                     "{clear}{}\n{}",
                     self.screenful(&last_rows),
-                    mark.unwrap_or_default()
+                    freshness.footnote()
                 ))?;
                 drawn = Instant::now();
                 needs_redraw = false;
@@ -281,6 +287,41 @@ impl Args {
     another subnet also --allow-from THIS_NETWORK on the server.";
         causes.lines().for_each(log);
     }
+}
+
+/// Whether the listed rows are current, which `--watch` tells each time that it changes.
+#[derive(PartialEq)]
+enum Freshness {
+    Current,
+    /// The service answers from an old copy. The age is left out, because it grows with each fetch
+    /// and would have the warning repeated.
+    OldCopy,
+    /// The last fetch failed.
+    Failed(Error),
+}
+
+impl Freshness {
+    fn of(browser: &Browser) -> Self {
+        match (&browser.status().stale, browser.stale_seconds()) {
+            (Some(error), _) => Self::Failed(error.clone()),
+            (None, Some(_)) => Self::OldCopy,
+            (None, None) => Self::Current,
+        }
+    }
+
+    /// The line under the table, which outlasts a warning that the next redraw wipes away.
+    fn footnote(&self) -> String {
+        match self {
+            Self::Current => String::new(),
+            Self::OldCopy => "STALE: the service answers from an old copy of the list\n".to_owned(),
+            Self::Failed(error) => terminal::text(&format!("STALE: {error}")) + "\n",
+        }
+    }
+}
+
+fn warn_of_old_copy(seconds: u32) {
+    let age = humantime::format_duration(Duration::from_secs(seconds.into()));
+    log(format!("warning: the list may be out of date: the service last updated it {age} ago"));
 }
 
 fn read_known_hosts(path: &Path) -> anyhow::Result<KnownHosts> {

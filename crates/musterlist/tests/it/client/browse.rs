@@ -1,6 +1,10 @@
 //! `browse` and `latency` on the list.
 
 use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::thread;
 use std::time::Duration;
 
 use musterlist_client::{Query, Service};
@@ -8,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::mocks::detour;
 use super::{World, column};
-use crate::service::{Process, failure, output};
+use crate::service::{Process, failure, musterlist, output};
 
 /// Adds the locations `near` and `far`, which are the service's own `/ws/` by two ways.
 pub(super) fn add_locations(world: &World) {
@@ -83,7 +87,7 @@ fn a_crawl_meets_each_lasting_server_once_while_others_come_and_go() {
 fn latency_is_measured_and_a_dead_location_left_out() {
     let world = World::new("none");
     add_locations(&world);
-    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     output(&mut world.command(&format!(
         "location add dead --ping-url ws://{}/ws/",
         silent.local_addr().unwrap()
@@ -121,6 +125,57 @@ fn a_favourite_that_moves_is_found_by_its_id_and_an_outage_loses_no_row() {
     assert!(table.text().rsplit("NAME").next().unwrap().contains("Attic"));
     let message = failure(&mut once);
     assert!(message.contains("cannot reach") && !message.contains("[]"), "{message}");
+}
+
+/// `browse` against a service that gives one answer for each of `ages`, with that `staleSeconds`.
+fn browse_stale_service(ages: &'static [Option<u32>], flags: &[&str]) -> Command {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for age in ages {
+            let mut page = json!({
+                "error": false, "totalServers": 1, "returned": 1, "limit": 100, "offset": 0,
+                "servers": [{"serverId": "a", "name": "Attic", "ip": "192.0.2.1", "port": 1,
+                             "players": 0, "maxPlayers": 1, "version": null, "meta": null}],
+            });
+            if let Some(seconds) = *age {
+                page["staleSeconds"] = seconds.into();
+            }
+            let (mut stream, _) = listener.accept().unwrap();
+            // The request is read to its end, or closing the socket would reset the connection.
+            BufReader::new(&stream).lines().map(Result::unwrap).find(String::is_empty);
+            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{page}").unwrap();
+        }
+    });
+    let mut command = musterlist();
+    command.args(["browse", "--app", "dscp_game", "--url", &url]).args(flags);
+    command
+}
+
+#[test]
+fn an_old_copy_of_the_list_adds_one_warning_and_changes_no_output() {
+    for flags in [&[][..], &["--json"]] {
+        let current = browse_stale_service(&[None], flags).output().unwrap();
+        let stale = browse_stale_service(&[Some(200)], flags).output().unwrap();
+        assert!(current.status.success() && stale.status.success());
+        assert!(String::from_utf8_lossy(&stale.stdout).contains("Attic"));
+        assert_eq!(stale.stdout, current.stdout);
+        assert_eq!(String::from_utf8_lossy(&current.stderr), "");
+        assert_eq!(
+            String::from_utf8_lossy(&stale.stderr),
+            "warning: the list may be out of date: the service last updated it 3m 20s ago\n"
+        );
+    }
+}
+
+#[test]
+fn a_watch_warns_once_of_an_old_copy_and_tells_when_it_is_current() {
+    let mut command = browse_stale_service(&[Some(60), Some(65), None], &["--watch"]);
+    let watch = Process::spawn(&mut command);
+    watch.line_with("last updated it 1m ago");
+    watch.line_with("STALE: the service answers from an old copy");
+    watch.line_with("the list is current again");
+    assert_eq!(watch.text().matches("may be out of date").count(), 1, "{}", watch.text());
 }
 
 #[test]
