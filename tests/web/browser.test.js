@@ -238,6 +238,32 @@ test("when the service is down, the rows stay, and it is never no servers", asyn
   await checkAccessibility(unlisted);
 });
 
+test("an old copy of the list says its age, until a current one comes", async (t) => {
+  const app = await service.app(fleet(2));
+  const page = await visit(t, browser, app.page);
+  await see(page, "Server 0001");
+  let staleSeconds;
+  await page.route("**/servers?*", async (route) => {
+    const answer = await (await fetch(route.request().url())).json();
+    await route.fulfill({ json: { ...answer, staleSeconds } });
+  });
+  for (const [seconds, age] of [
+    [0, "less than a minute"],
+    [200, "3 minutes"],
+    [3600, "1 hour"],
+    [200_000, "2 days"],
+  ]) {
+    staleSeconds = seconds;
+    await press(page, "Refresh");
+    await see(page, `This list may be out of date: it was last updated ${age} ago.`);
+  }
+  assert.deepEqual(await names(page), ["Server 0001", "Server 0000"]);
+  await checkAccessibility(page);
+  staleSeconds = undefined;
+  await press(page, "Refresh");
+  await page.locator(".notice").waitFor({ state: "detached" });
+});
+
 test("an unknown app and a disabled one look alike", async (t) => {
   const disabled = await service.app(fleet(1));
   await service.admin("PATCH", `/apps/${disabled.id}`, { disabled: true });

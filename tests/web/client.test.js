@@ -72,6 +72,10 @@ test("the package has the workspace's version, no dependencies, and types that c
   const program = `import { MusterlistError, Query, Service, type Server } from "musterlist";
     const page = await new Service("https://list.example.com").page("a", new Query().sort("-meta.x"));
     export const servers: Server[] = page.servers;
+    const summary = await new Service("https://list.example.com").summary("a");
+    export const ages: (number | undefined)[] = [page.staleSeconds, summary.staleSeconds];
+    // @ts-expect-error
+    export const age: number = page.staleSeconds;
     export const wait = (error: MusterlistError): number | undefined => error.retryAfter;
     // @ts-expect-error
     new Query().where("wave", "between", 1);
@@ -129,6 +133,15 @@ test("the rate limit is a typed error, which a crawl waits out", async (t) => {
   assert.ok(refusal instanceof MusterlistError && refusal.retryAfter >= 1);
   assert.deepEqual([refusal.kind, refusal.status], ["rate-limited", 429]);
   assert.equal((await client.crawl(app.id).next()).value.serverId, "s0000");
+});
+
+test("an answer from an old copy has its age, and a current one has none", async (t) => {
+  const site = await startSite((_, response) => response.end('{"error":false,"staleSeconds":200}'));
+  t.after(site.stop);
+  for (const call of ["page", "summary"]) {
+    assert.equal((await new Service(site.url)[call]("a")).staleSeconds, 200);
+    assert.equal((await service[call](recorded.id)).staleSeconds, undefined);
+  }
 });
 
 test("every other failure has its kind", async (t) => {

@@ -6,7 +6,8 @@ import { measureLatency, Query } from "../client/musterlist.js";
 export class List {
   /** @type {Page | undefined} The last one that came, which stays when a later request fails. */
   page;
-  fetched = new Date();
+  /** When `page` was last known to be current, which is before it came if it is an old copy. */
+  currentAt = new Date();
   /** @type {unknown} Why the latest request failed. */
   error;
   /** @type {Summary | undefined} */
@@ -67,7 +68,10 @@ export class List {
     // The rows are of use without their menus, and the next load asks for those again.
     if (summary.status === "fulfilled") this.summary = summary.value;
     if (locations.status === "fulfilled") this.locations = locations.value;
-    if (page.status === "fulfilled") [this.page, this.fetched] = [page.value, new Date()];
+    if (page.status === "fulfilled") {
+      this.page = page.value;
+      this.currentAt = new Date(Date.now() - 1000 * (page.value.staleSeconds ?? 0));
+    }
     this.error = page.status === "rejected" ? page.reason : undefined;
     return true;
   }

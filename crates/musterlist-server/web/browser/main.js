@@ -86,7 +86,7 @@ function render() {
     const totals = `${counted(summary.servers, "server")} · ${counted(summary.players, "player")}`;
     byId("totals").textContent = totals;
   }
-  if (page) updated.textContent = `Updated ${clockTime(list.fetched)}`;
+  if (page) updated.textContent = `Updated ${clockTime(list.currentAt)}`;
   const hadFocus = document.activeElement !== document.body;
   updateFilters(screen.view, list);
   fill(byId("notices"), notices(screen));

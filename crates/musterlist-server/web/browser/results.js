@@ -6,7 +6,7 @@
 /** @import { View } from "./view.js" */
 import { MusterlistError } from "../client/musterlist.js";
 import { button, pager } from "../common/controls.js";
-import { counted } from "../common/format.js";
+import { counted, timeAgo } from "../common/format.js";
 import { blank, failure, loading, notice, staleNotice } from "../common/states.js";
 import { serverTable } from "./rows.js";
 import { isByLatency, isFiltered, NO_FILTERS } from "./view.js";
@@ -68,10 +68,15 @@ export function notices(screen) {
   const { view, list, refresh } = screen;
   if (list.error) {
     const hasRows = !isMissing(list) && Boolean(list.page?.servers.length);
-    return [hasRows && staleNotice(list.error, list.fetched, refresh)];
+    return [hasRows && staleNotice(list.error, list.currentAt, refresh)];
   }
   const isUnmeasured = list.latencies && Object.keys(list.latencies).length === 0;
   return [
+    list.page?.staleSeconds !== undefined &&
+      notice(
+        "clock",
+        `This list may be out of date: it was last updated ${timeAgo(list.currentAt)}.`,
+      ),
     isByLatency(view) &&
       isUnmeasured &&
       notice("pin", "No location could be measured, so the busiest servers come first."),

@@ -24,6 +24,8 @@
  * @property {number} limit
  * @property {number} offset
  * @property {string[]} [ignored] The parameters that had no effect.
+ * @property {number} [staleSeconds] Present only if the service answered from an old copy of the
+ *   list: how many seconds ago that copy was last known to be current.
  */
 
 /** @typedef {{ value: string, servers: number }} ValueCount */
@@ -35,6 +37,8 @@
  * @property {number} players
  * @property {ValueCount[]} versions Commonest first.
  * @property {Record<string, ValueCount[]>} meta The commonest keys, with their commonest values.
+ * @property {number} [staleSeconds] Present only if the service answered from an old copy of the
+ *   list: how many seconds ago that copy was last known to be current.
  */
 
 /** @typedef {{ id: string, name: string, pingUrl: string | null, enabled: boolean }} Location */

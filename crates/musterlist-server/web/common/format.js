@@ -19,6 +19,16 @@ export function clockTime(date) {
   return date.toLocaleTimeString(undefined, { timeStyle: "short" });
 }
 
+/** "3 minutes ago", in the largest unit that has passed. @param {Date} date */
+export function timeAgo(date) {
+  const minutes = Math.floor((Date.now() - date.getTime()) / 60_000);
+  const hours = Math.floor(minutes / 60);
+  if (minutes < 1) return "less than a minute ago";
+  if (hours < 1) return `${counted(minutes, "minute")} ago`;
+  if (hours < 24) return `${counted(hours, "hour")} ago`;
+  return `${counted(Math.floor(hours / 24), "day")} ago`;
+}
+
 /** @param {string} text */
 export function capitalized(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
