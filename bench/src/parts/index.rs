@@ -48,7 +48,10 @@ fn timings(run: &Run, game: Game) -> Vec<(&'static str, Duration)> {
     timings.push(("a changed heartbeat", each(&changed, |row| index.put(row, true, tick()))));
     let touch = |row: &Row| index.row_id(&row.server_id).map(|row_id| index.touch(row_id, tick()));
     timings.push(("an unchanged heartbeat", each(&second, touch)));
-    let remove = |row: &Row| index.row_id(&row.server_id).map(|row_id| index.remove(row_id));
+    let remove = |row: &Row| {
+        index.remove(index.row_id(&row.server_id).expect("every server is still there"));
+        index.compact(1);
+    };
     timings.push(("a delist", each(&second, remove)));
     timings
 }

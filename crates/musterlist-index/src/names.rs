@@ -1,5 +1,7 @@
 //! The folded names, and the search in them.
 
+use std::ops::Range;
+
 use fixedbitset::FixedBitSet;
 
 use crate::needle::Needle;
@@ -63,14 +65,20 @@ impl NameIndex {
         }
     }
 
-    /// Keeps the rows whose names contain `needle`.
-    pub(crate) fn retain_matching(&self, needle: &str, matches: &mut FixedBitSet) {
+    /// Keeps the rows whose names contain `needle`, among those in some `words` of the bitset.
+    /// Outside them, it may or may not drop a row that does not match.
+    pub(crate) fn retain_matching(
+        &self,
+        needle: &str,
+        matches: &mut FixedBitSet,
+        words: Range<usize>,
+    ) {
         let mut buckets: Vec<&Bucket> = self.buckets_of(needle).collect();
         buckets.sort_unstable_by_key(|bucket| bucket.len);
         for bucket in buckets.iter().take(MOST_BUCKETS) {
             matches.intersect_with(&bucket.row_ids);
         }
-        self.texts.retain_matching(&Needle::new(needle), matches.as_mut_slice());
+        self.texts.retain_matching(&Needle::new(needle), matches.as_mut_slice(), words);
     }
 
     /// The most names that a search reads, if that is not all of them.

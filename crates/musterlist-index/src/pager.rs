@@ -2,8 +2,21 @@
 
 use fixedbitset::FixedBitSet;
 
-use crate::RowId;
 use crate::row_list::{IdOrder, RowList};
+
+/// The number of a server's row, which is stable until the server is removed. Row ids are small
+/// and are reused, so they can index a `Vec`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RowId(pub u32);
+
+/// A query's answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Selection {
+    /// The matches before paging.
+    pub total: u32,
+    /// The page, in order.
+    pub row_ids: Vec<RowId>,
+}
 
 /// The rows that pass a filter. `None` lets all pass, and so lets whole chunks be skipped unread.
 pub(crate) type Filter<'a> = Option<&'a FixedBitSet>;

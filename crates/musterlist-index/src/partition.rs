@@ -22,7 +22,6 @@ pub(crate) struct Partition {
     /// This is kept apart from the meta key, since a latency's location is matched exactly.
     pub(crate) locations: Column,
     pub(crate) meta: MetaColumns,
-    pub(crate) total_players: u64,
 }
 
 /// A row, and when it was reported.
@@ -81,8 +80,6 @@ impl Partition {
 
         let rows = reports.map(|report| report.row);
         let players = rows.map(|row| u64::from(row.players));
-        self.total_players += players.new.unwrap_or(0);
-        self.total_players -= players.old.unwrap_or(0);
         replace(&mut self.players, row_id, players, number, None, store);
 
         // Names are compared first, because folding them is slow and they seldom change.
@@ -140,11 +137,10 @@ impl Partition {
         }
     }
 
-    pub(crate) fn summary(&self, store: &RowStore) -> Summary {
+    /// A summary with just its menus.
+    pub(crate) fn facets(&self, store: &RowStore) -> Summary {
         let spell = |row_id| store.row(row_id).version.filter(|version| is_facet_version(version));
         Summary {
-            servers: self.len() as u32,
-            players: self.total_players,
             versions: self.versions.facet(spell, |_| {}),
             meta: self.meta.facets(self.len(), store),
             ..Summary::default()

@@ -52,6 +52,11 @@ impl RowList {
         self.chunks[..chunk].iter().map(Vec::as_slice).chain(part)
     }
 
+    /// The row ids from `start` on.
+    pub(crate) fn starting_at(&self, start: Position) -> impl Iterator<Item = u32> {
+        self.chunks[start.chunk..].iter().flatten().skip(start.index).copied()
+    }
+
     pub(crate) fn insert(&mut self, row_id: u32, id_order: &IdOrder) {
         self.insert_at(self.position_of(row_id, id_order), row_id);
     }
@@ -113,6 +118,10 @@ pub(crate) struct IdOrder {
 impl IdOrder {
     pub(crate) fn key(&self, row_id: u32) -> u64 {
         self.keys[row_id as usize]
+    }
+
+    pub(crate) fn rows(&self) -> &RowList {
+        &self.order
     }
 
     /// Gives `row_id` a key, given which of the other rows come `before` it.

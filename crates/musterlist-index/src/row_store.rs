@@ -24,6 +24,10 @@ pub(crate) struct RowStore {
     hasher: RandomState,
     /// Row ids that were released, and are handed out again before any new one.
     free: Vec<u32>,
+    /// How many times a row has been written, shown or hidden. It wraps around.
+    change_count: u32,
+    /// For each row, that count after its last change.
+    changed_at: Vec<u32>,
 }
 
 /// A row id with the hash of its server id, so that growing the table reads no server ids.
@@ -50,6 +54,7 @@ impl RowStore {
             self.json.push(Box::default());
             self.players.push(0);
             self.updated_at.push(0);
+            self.changed_at.push(0);
             self.has_slots.grow(self.json.len());
             self.json.len() as u32 - 1
         });
@@ -74,6 +79,7 @@ impl RowStore {
     }
 
     pub(crate) fn write(&mut self, row_id: u32, row: &Row, updated_at: u64) {
+        self.note_change(row_id);
         let row_id = row_id as usize;
         let mut json = Vec::with_capacity(1000);
         serde_json::to_writer(&mut json, row).expect("a row has only string keys");
@@ -85,6 +91,29 @@ impl RowStore {
         self.players[row_id] = row.players;
         self.updated_at[row_id] = updated_at;
         self.has_slots.set(row_id, row.has_slots());
+    }
+
+    pub(crate) fn note_change(&mut self, row_id: u32) {
+        self.change_count = self.change_count.wrapping_add(1);
+        self.changed_at[row_id as usize] = self.change_count;
+    }
+
+    pub(crate) fn change_count(&self) -> u32 {
+        self.change_count
+    }
+
+    /// The rows that have changed since [`Self::change_count`] was `count`. Once that has wrapped
+    /// around, a few very old rows may be among them.
+    pub(crate) fn changed_since(&self, count: u32) -> Vec<u32> {
+        let changes = self.change_count.wrapping_sub(count);
+        let is_recent = |at: u32| self.change_count.wrapping_sub(at) < changes;
+        let rows = (0..).zip(&self.changed_at);
+        rows.filter(|&(_, &at)| is_recent(at)).map(|(row_id, _)| row_id).collect()
+    }
+
+    /// An empty store that goes on counting changes, for the queries that are under way.
+    pub(crate) fn successor(&self) -> Self {
+        Self { change_count: self.change_count, ..Self::default() }
     }
 
     /// The JSON is the only copy of a row: reading it back is rare, and memory is not.

@@ -7,9 +7,8 @@ use std::iter::once;
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Query, SortField, SortKey};
 
-use crate::Selection;
 use crate::column::Column;
-use crate::pager::{Filter, Pager, count_passing};
+use crate::pager::{Filter, Pager, Selection, count_passing};
 use crate::partition::Partition;
 use crate::row_store::RowStore;
 
@@ -50,10 +49,10 @@ fn count_ones(words: &[usize]) -> usize {
 }
 
 impl Executor<'_> {
-    pub(crate) fn page(&self, offset: usize, limit: usize) -> Selection {
-        let bits = self.filter();
+    /// A page of the rows that have passed the filters.
+    pub(crate) fn page(&self, filter: Filter<'_>, offset: usize, limit: usize) -> Selection {
         let all_rows = Matches { filter: None, count: self.partition.len() };
-        let matches = bits.as_ref().map_or(all_rows, Matches::of);
+        let matches = filter.map_or(all_rows, Matches::of);
         // A cursor comes only with the order of server ids, so it amounts to an offset.
         let before_cursor = self.query.cursor().map_or(0, |after| {
             let end = self.partition.by_id.seek(|row_id| self.store.ids.get(row_id) <= after);
@@ -71,7 +70,7 @@ impl Executor<'_> {
         Selection { total: total as u32, row_ids: pager.page }
     }
 
-    /// Roughly how many nanoseconds [`Executor::page`] takes.
+    /// Roughly how many nanoseconds [`Executor::filter`] takes.
     pub(crate) fn cost(&self) -> usize {
         let Self { query, partition, store } = self;
         let conditions = query.meta.iter().map(|condition| {
@@ -83,51 +82,58 @@ impl Executor<'_> {
         conditions.sum::<usize>() + names * 8
     }
 
-    /// The rows that pass every filter but the cursor, or `None` if there is no such filter.
-    fn filter(&self) -> Option<FixedBitSet> {
+    /// Those of `rows` that pass every filter but the cursor. `None` stands for all of the
+    /// partition's rows, so that a query without a filter pays for no bitset.
+    pub(crate) fn filter(&self, rows: Option<FixedBitSet>) -> Option<FixedBitSet> {
+        let Self { query, partition, store } = self;
+        let mut rows = self.filter_by_fields(rows);
+        for condition in &query.meta {
+            self.narrow(&mut rows, |rows| {
+                partition.meta.column(condition.key(), store).retain_matching(condition, rows);
+            });
+        }
+        // Last, since it reads the name of each server that is left.
+        if let Some(needle) = &query.search {
+            self.narrow(&mut rows, |rows| store.names.retain_matching(needle, rows, 0..usize::MAX));
+        }
+        rows
+    }
+
+    /// Applies just the filters that never take long: all but those on meta values and names.
+    pub(crate) fn filter_by_fields(&self, mut rows: Option<FixedBitSet>) -> Option<FixedBitSet> {
         let Self { query, partition, store } = self;
         let capacity = store.capacity();
-        let mut matches = None;
-        // The bitset is made by the first filter, so that a query without one pays for none.
-        let mut apply = |filter: &dyn Fn(&mut FixedBitSet)| {
-            let matches = matches.get_or_insert_with(|| self.all_rows());
-            if !matches.is_clear() {
-                filter(matches);
-            }
-        };
         if !query.ids.is_empty() {
-            let row_ids = || query.ids.iter().filter_map(|id| store.find(id));
-            apply(&|bits| bits.intersect_with(&row_ids().map(|row_id| row_id as usize).collect()));
+            let named = query.ids.iter().filter_map(|id| store.find(id));
+            let named: FixedBitSet = named.map(|row_id| row_id as usize).collect();
+            self.narrow(&mut rows, |rows| rows.intersect_with(&named));
         }
         match query.has_slots {
-            Some(true) => apply(&|bits| bits.intersect_with(&store.has_slots)),
-            Some(false) => apply(&|bits| bits.difference_with(&store.has_slots)),
+            Some(true) => self.narrow(&mut rows, |rows| rows.intersect_with(&store.has_slots)),
+            Some(false) => self.narrow(&mut rows, |rows| rows.difference_with(&store.has_slots)),
             None => {}
         }
         if let Some(version) = query.version.as_deref() {
-            apply(&|bits| {
-                bits.intersect_with(&partition.versions.rows_with_texts(once(version), capacity))
-            });
+            let same = partition.versions.rows_with_texts(once(version), capacity);
+            self.narrow(&mut rows, |rows| rows.intersect_with(&same));
         }
         if let Some(most) = query.ceiling() {
             let near = query.latencies.iter().filter(|(_, ms)| **ms <= most);
             let near =
                 partition.locations.rows_with_texts(near.map(|(id, _)| id.as_str()), capacity);
-            apply(&|bits| bits.intersect_with(&near));
+            self.narrow(&mut rows, |rows| rows.intersect_with(&near));
         }
-        for condition in &query.meta {
-            apply(&|bits| {
-                partition.meta.column(condition.key(), store).retain_matching(condition, bits)
-            });
-        }
-        // Last, since it reads the name of each server that is left.
-        if let Some(needle) = &query.search {
-            apply(&|bits| store.names.retain_matching(needle, bits));
-        }
-        matches
+        rows
     }
 
-    fn all_rows(&self) -> FixedBitSet {
+    fn narrow(&self, rows: &mut Option<FixedBitSet>, filter: impl FnOnce(&mut FixedBitSet)) {
+        let rows = rows.get_or_insert_with(|| self.all_rows());
+        if !rows.is_clear() {
+            filter(rows);
+        }
+    }
+
+    pub(crate) fn all_rows(&self) -> FixedBitSet {
         let mut members = self.partition.members.clone();
         members.grow(self.store.capacity());
         members

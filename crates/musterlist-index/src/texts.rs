@@ -1,5 +1,7 @@
 //! A text for each row, lying together in memory.
 
+use std::ops::Range;
+
 use crate::needle::Needle;
 
 /// A block has as many texts as a word of a bitset has bits, so a search takes one word to a block.
@@ -23,9 +25,14 @@ impl Texts {
         &block.text[block.bounds[index] as usize..block.bounds[index + 1] as usize]
     }
 
-    /// Keeps the rows, given as the words of a bitset, whose texts contain `needle`.
-    pub(crate) fn retain_matching(&self, needle: &Needle<'_>, words: &mut [usize]) {
-        for (word, block) in words.iter_mut().zip(&self.0) {
+    /// Keeps the rows, given as a `range` of a bitset's words, whose texts contain `needle`.
+    pub(crate) fn retain_matching(
+        &self,
+        needle: &Needle<'_>,
+        words: &mut [usize],
+        range: Range<usize>,
+    ) {
+        for (word, block) in words.iter_mut().zip(&self.0).take(range.end).skip(range.start) {
             let mut unread = *word;
             while unread != 0 {
                 let index = unread.trailing_zeros() as usize;

@@ -1,44 +1,10 @@
 //! The service's time, which setting the date does not move.
 
-use std::ops::{Add, Sub};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-/// Microseconds on a [`Clock`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Moment(pub(crate) u64);
-
-impl Moment {
-    /// Where clocks start: late enough for what happened before a restart to have a moment too.
-    pub(crate) const START: Self = Self(1 << 44);
-    pub(crate) const NEVER: Self = Self(u64::MAX);
-
-    /// The time since `earlier`, or zero if it is not earlier.
-    pub(crate) fn since(self, earlier: Self) -> Duration {
-        Duration::from_micros(self.0.saturating_sub(earlier.0))
-    }
-}
-
-fn micros(duration: Duration) -> u64 {
-    duration.as_micros().try_into().unwrap_or(u64::MAX)
-}
-
-impl Add<Duration> for Moment {
-    type Output = Self;
-
-    fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(micros(duration)))
-    }
-}
-
-impl Sub<Duration> for Moment {
-    type Output = Self;
-
-    fn sub(self, duration: Duration) -> Self {
-        Self(self.0.saturating_sub(micros(duration)))
-    }
-}
+use musterlist_registry::Moment;
 
 /// The monotonic clock by which entries expire and probes fall due. Clones share their time.
 #[derive(Clone, Debug)]
@@ -55,11 +21,18 @@ impl Clock {
 
     /// Jumps ahead, so that a test need not wait.
     pub fn skip(&self, duration: Duration) {
-        self.skipped.fetch_add(micros(duration), Ordering::Relaxed);
+        self.skipped.fetch_add(duration.as_micros() as u64, Ordering::Relaxed);
     }
 
     pub(crate) fn now(&self) -> Moment {
-        Moment(Moment::START.0 + self.skipped.load(Ordering::Relaxed)) + self.origin.elapsed()
+        self.now_and_uptime().0
+    }
+
+    /// The time, and how much of it has really passed, which leaves out what was skipped.
+    pub(crate) fn now_and_uptime(&self) -> (Moment, Duration) {
+        let skipped = Duration::from_micros(self.skipped.load(Ordering::Relaxed));
+        let uptime = self.origin.elapsed();
+        (Moment::START + skipped + uptime, uptime)
     }
 }
 

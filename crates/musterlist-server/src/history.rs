@@ -20,6 +20,13 @@ impl History {
         self.0.push_back(Sample { at, ..sample });
     }
 
+    /// Takes back the samples of an earlier run.
+    pub(crate) fn extend(&mut self, samples: Vec<Sample>) {
+        for sample in samples {
+            self.record(sample);
+        }
+    }
+
     pub(crate) fn samples(&self) -> Vec<Sample> {
         self.0.iter().copied().collect()
     }

@@ -15,42 +15,29 @@
 //! # Ok(()) }
 //! ```
 
-mod address;
-mod admission;
+mod background;
 mod catalog;
 mod clock;
-mod directory;
-mod fleet;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
-mod guard;
 mod history;
 mod http;
-mod lane;
-mod limiter;
 mod metrics;
 mod probe;
+mod rate_limiter;
 mod refusal;
 mod secret;
 mod server;
-mod service;
 mod settings;
+mod start_error;
 mod store;
 mod tls;
-mod upkeep;
 
-pub use address::is_private;
 pub use clock::Clock;
-pub use http::serve_latency_beacon;
-pub use server::{Server, StartError};
+pub use musterlist_registry::address::is_private;
+pub use server::{Server, serve_latency_beacon};
 pub use settings::Settings;
-pub use store::{admin_token_file, read_admin_token};
+pub use start_error::StartError;
+pub use store::folder::{admin_token_file, read_admin_token};
 pub use tls::Tls;
-
-/// Property tests are seeded, so that a failure repeats.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}

@@ -1,17 +1,18 @@
 //! Every way in which a request is turned down.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use musterlist_api::{ErrorBody, Invalid, reason};
+use musterlist_registry::Violation;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Refusal {
     #[error(transparent)]
     Invalid(#[from] Invalid),
-    #[error("ip must be absent or {0}, the address that this request came from, in an open app")]
-    IpMismatch(IpAddr),
+    /// A write broke a rule about live servers.
+    #[error(transparent)]
+    Violation(#[from] Violation),
     #[error(
         "the token is missing or unknown: a server's starts with dsc_, comes from 'app create' or \
          'token create', and is sent as 'Authorization: Bearer TOKEN'"
@@ -21,21 +22,10 @@ pub(crate) enum Refusal {
     RevokedToken,
     #[error("this token's app is disabled")]
     DisabledApp,
-    #[error("this server is banned: {}", .0.as_deref().unwrap_or("no reason was given"))]
-    Banned(Option<String>),
-    #[error("this serverId belongs to another address, which alone can change or remove it")]
-    NotOwner,
     #[error("{0}")]
     NotFound(String),
     #[error("this route does not take that method")]
     WrongMethod,
-    #[error("this app already has its limit of {0} servers: its operator can raise that")]
-    AppCap(u32),
-    #[error(
-        "this address, or the network around it, already hosts its limit of {0} servers: stop one, \
-         or ask the service's operator to raise the limit for your network"
-    )]
-    AddressCap(u32),
     #[error("{0}")]
     Conflict(String),
     #[error("too many requests from this address: try again in {} s", whole_seconds(*.0))]
@@ -54,14 +44,17 @@ impl Refusal {
 
     pub(crate) fn status(&self) -> StatusCode {
         match self {
-            Self::Invalid(_) | Self::IpMismatch(_) => StatusCode::BAD_REQUEST,
+            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::Violation(violation) => match violation {
+                Violation::Invalid(_) | Violation::IpMismatch(_) => StatusCode::BAD_REQUEST,
+                Violation::Banned(_) | Violation::NotOwner => StatusCode::FORBIDDEN,
+                Violation::AppCap(_) | Violation::AddressCap(_) => StatusCode::CONFLICT,
+            },
             Self::UnknownToken => StatusCode::UNAUTHORIZED,
-            Self::RevokedToken | Self::DisabledApp | Self::Banned(_) | Self::NotOwner => {
-                StatusCode::FORBIDDEN
-            }
+            Self::RevokedToken | Self::DisabledApp => StatusCode::FORBIDDEN,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
-            Self::AppCap(_) | Self::AddressCap(_) | Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::Conflict(_) => StatusCode::CONFLICT,
             Self::RateLimited(_) | Self::TokenFlood(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         }
@@ -69,11 +62,13 @@ impl Refusal {
 
     pub(crate) fn body(&self) -> ErrorBody {
         let (reason, limit) = match *self {
-            Self::IpMismatch(_) => (Some(reason::IP_MISMATCH), None),
-            Self::Banned(_) => (Some(reason::BANNED), None),
-            Self::NotOwner => (Some(reason::NOT_OWNER), None),
-            Self::AppCap(limit) => (Some(reason::APP_CAP), Some(limit)),
-            Self::AddressCap(limit) => (Some(reason::ADDRESS_CAP), Some(limit)),
+            Self::Violation(Violation::IpMismatch(_)) => (Some(reason::IP_MISMATCH), None),
+            Self::Violation(Violation::Banned(_)) => (Some(reason::BANNED), None),
+            Self::Violation(Violation::NotOwner) => (Some(reason::NOT_OWNER), None),
+            Self::Violation(Violation::AppCap(limit)) => (Some(reason::APP_CAP), Some(limit)),
+            Self::Violation(Violation::AddressCap(limit)) => {
+                (Some(reason::ADDRESS_CAP), Some(limit))
+            }
             _ => (None, None),
         };
         ErrorBody { error: true, message: self.to_string(), reason: reason.map(Into::into), limit }
@@ -93,9 +88,9 @@ impl Refusal {
             Self::UnknownToken => Some("bad-token"),
             Self::TokenFlood(_) => Some("bad-token-flood"),
             Self::RevokedToken => Some("revoked-token"),
-            Self::Banned(_) => Some("banned"),
-            Self::NotOwner => Some("not-owner"),
-            Self::IpMismatch(_) => Some("ip-mismatch"),
+            Self::Violation(Violation::Banned(_)) => Some("banned"),
+            Self::Violation(Violation::NotOwner) => Some("not-owner"),
+            Self::Violation(Violation::IpMismatch(_)) => Some("ip-mismatch"),
             Self::RateLimited(_) => Some("rate-limited"),
             _ => None,
         }

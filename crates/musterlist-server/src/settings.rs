@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use crate::address::is_loopback;
-use crate::{StartError, Tls};
+use crate::start_error::StartError;
+use crate::tls::Tls;
 
 /// How a [`Server`](crate::Server) runs.
 #[derive(Clone)]
@@ -71,7 +71,7 @@ impl Settings {
     }
 
     /// Refuses what would be unsafe, before anything is opened.
-    pub(crate) fn check(&self) -> Result<(), StartError> {
+    pub(crate) fn validate(&self) -> Result<(), StartError> {
         let is_safe = self.tls.is_some() || self.plain_http || !self.trusted_proxies.is_empty();
         for address in [Some(self.listen), self.admin_listen].into_iter().flatten() {
             if !is_safe && !is_loopback(address) {
@@ -93,4 +93,9 @@ impl Settings {
     pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
         self.trusted_proxies.iter().any(|network| network.contains(&peer))
     }
+}
+
+/// Whether only this machine can reach a listener at `address`.
+pub(crate) fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
 }

@@ -178,11 +178,17 @@ impl Query {
             && self.cursor().is_none_or(|after| row.server_id.as_str() > after)
             && self.search.as_deref().is_none_or(|text| Folded::new(&row.name).contains(text))
             && self.ceiling().is_none_or(|most| self.latency_of(row).is_some_and(|ms| ms <= most))
-            && self.meta.iter().all(|condition| {
-                meta_of(row, condition.key()).is_some_and(|value| {
-                    condition.holds(Comparable::new(&Folded::new(value.text()), value.is_float()))
-                })
+            && (self.meta.is_empty() || self.meets_conditions(row))
+    }
+
+    /// Reads the row's meta once, however many conditions there are.
+    fn meets_conditions(&self, row: &Row) -> bool {
+        let values: Vec<_> = row.meta.iter().flat_map(Meta::values).collect();
+        self.meta.iter().all(|condition| {
+            values.iter().find(|(key, _)| key == condition.key()).is_some_and(|(_, value)| {
+                condition.holds(Comparable::new(&Folded::new(value.text()), value.is_float()))
             })
+        })
     }
 }
 

@@ -75,6 +75,11 @@ impl Chunk {
         }
     }
 
+    /// How many bytes the values' texts have.
+    pub(super) fn text_len(&self) -> usize {
+        self.text.len()
+    }
+
     #[inline]
     fn start(&self, index: usize) -> usize {
         self.distinct_values[..index].last().map_or(0, |distinct| distinct.end())

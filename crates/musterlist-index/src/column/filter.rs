@@ -9,6 +9,37 @@ use super::{Column, DistinctValue, Postings, RangeBitmaps, row_count, text};
 use crate::needle::Needle;
 use crate::row_list::Position;
 
+/// How far a `contains` has come through a column's values.
+#[derive(Default)]
+pub(crate) struct ContainsSearch {
+    /// The rows whose values have matched.
+    pub(crate) found: FixedBitSet,
+    /// A position would not do, since values may come and go before the search goes on.
+    last_read: Option<OwnedValue>,
+}
+
+struct OwnedValue {
+    folded: String,
+    number: Option<f64>,
+    is_float: bool,
+}
+
+impl OwnedValue {
+    fn of(Comparable { folded, number, is_float }: Comparable<'_>) -> Self {
+        Self { folded: folded.to_owned(), number, is_float }
+    }
+
+    fn value(&self) -> Comparable<'_> {
+        Comparable { folded: &self.folded, number: self.number, is_float: self.is_float }
+    }
+}
+
+/// The most nanoseconds that searching some values takes, which have `bytes` of text in all. A short
+/// one is read at once, and in a long one a host can choose bytes that take 4 ns each.
+fn reading_cost(values: usize, bytes: usize) -> usize {
+    values * 10 + bytes.saturating_sub(values * 32) * 4
+}
+
 impl Column {
     /// Keeps the rows whose value meets `condition`.
     pub(crate) fn retain_matching(&self, condition: &Condition, matches: &mut FixedBitSet) {
@@ -37,27 +68,59 @@ impl Column {
                     .difference_with(&self.rows_below(|value| !condition.holds(value), capacity));
             }
             Operator::Contains => {
-                let mut found = FixedBitSet::with_capacity(capacity);
-                let needle = Needle::new(condition.operand());
-                for (at, chunk) in self.chunks.iter().enumerate() {
-                    if at % 8 == 0 {
-                        for ahead in self.chunks[at..].iter().take(8) {
-                            ahead.prefetch();
-                        }
-                    }
-                    chunk.search(&needle, |distinct, contains| match distinct.postings() {
-                        // This has no branch on `contains`, which may be unpredictable.
-                        Postings::Single(row_id) => {
-                            found.as_mut_slice()[(row_id / usize::BITS) as usize] |=
-                                usize::from(contains) << (row_id % usize::BITS);
-                        }
-                        Postings::List(_) if contains => self.add_rows_to(distinct, &mut found),
-                        Postings::List(_) => {}
-                    });
-                }
-                matches.intersect_with(&found);
+                let mut search = ContainsSearch::default();
+                self.search(condition, &mut search, capacity, usize::MAX);
+                matches.intersect_with(&search.found);
             }
         }
+    }
+
+    /// Goes on with a `contains` for about `budget` nanoseconds, and says whether it has ended.
+    pub(crate) fn search(
+        &self,
+        condition: &Condition,
+        search: &mut ContainsSearch,
+        capacity: usize,
+        budget: usize,
+    ) -> bool {
+        let needle = Needle::new(condition.operand());
+        let first = search.last_read.as_ref().map_or(0, |last| self.chunk_after(last.value()));
+        let found = &mut search.found;
+        found.grow(capacity);
+        let mut spent = 0;
+        for (read, chunk) in self.chunks[first..].iter().enumerate() {
+            if read % 8 == 0 {
+                for ahead in self.chunks[first + read..].iter().take(8) {
+                    ahead.prefetch();
+                }
+            }
+            chunk.search(&needle, |distinct, contains| match distinct.postings() {
+                // This has no branch on `contains`, which may be unpredictable.
+                Postings::Single(row_id) => {
+                    found.as_mut_slice()[(row_id / usize::BITS) as usize] |=
+                        usize::from(contains) << (row_id % usize::BITS);
+                }
+                Postings::List(_) if contains => self.add_rows_to(distinct, found),
+                Postings::List(_) => {}
+            });
+            spent += reading_cost(chunk.distinct_values.len(), chunk.text_len());
+            if spent >= budget {
+                let last = chunk.value(chunk.distinct_values.len() - 1);
+                search.last_read = Some(OwnedValue::of(last));
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The first chunk that has a value greater than `value`, or the number of chunks.
+    fn chunk_after(&self, value: Comparable<'_>) -> usize {
+        if self.chunks.is_empty() {
+            return 0;
+        }
+        let (at, found) = self.find(value);
+        let next_index = found.map_or_else(|index| index, |index| index + 1);
+        at + usize::from(next_index == self.chunks[at].distinct_values.len())
     }
 
     /// Roughly how many nanoseconds [`Column::retain_matching`] takes.
@@ -66,7 +129,8 @@ impl Column {
             Operator::Eq | Operator::In => condition.equal_texts().len() * (300 + self.len / 128),
             Operator::Ne => self.len / 64,
             Operator::Contains => {
-                self.distinct_count * 10 + (self.len / 128 * self.distinct_count).min(self.len)
+                reading_cost(self.distinct_count, self.text_len)
+                    + (self.len / 128 * self.distinct_count).min(self.len)
             }
             _ if self.range_bitmaps.get().is_some() => self.len / 16,
             _ => self.len * 2,

@@ -16,6 +16,7 @@ use musterlist_api::{Comparable, ValueCount};
 
 use self::chunk::{Chunk, DistinctValue, Postings};
 pub(crate) use self::facet::fits_facet;
+pub(crate) use self::filter::ContainsSearch;
 use self::range_bitmaps::RangeBitmaps;
 use crate::row_list::{Position, RowList};
 use crate::row_store::RowStore;
@@ -31,6 +32,8 @@ pub(crate) struct Column {
     spelled_lists: usize,
     /// How many distinct values there are.
     distinct_count: usize,
+    /// How many bytes their texts have.
+    text_len: usize,
     /// How many rows have a value.
     len: usize,
     /// The rows that have a value.
@@ -119,6 +122,7 @@ impl Column {
             }
         } else {
             self.distinct_count += 1;
+            self.text_len += value.folded.len();
             chunk.insert(index, value, row_id);
             if chunk.distinct_values.len() == Chunk::MAX {
                 let upper = chunk.split(|distinct| row_count(&self.posting_lists, distinct));
@@ -150,6 +154,7 @@ impl Column {
             }
         } else {
             self.distinct_count -= 1;
+            self.text_len -= value.folded.len();
             chunk.remove(index);
             let left = chunk.distinct_values.len();
             if left == 0

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use musterlist_api::{Operator, Query};
-use musterlist_index::{Index, Scope};
+use musterlist_index::{Index, Scope, Selection, SlowQuery};
 
 use crate::plain::{Plain, Server};
 use crate::{random, summary};
@@ -13,13 +13,23 @@ struct Pair {
     rng: Rng,
     ids: usize,
     now: u64,
+    /// The most rows that can have been in use at once.
     peak: usize,
+    removed_since_compaction: usize,
 }
 
 impl Pair {
     fn new(seed: u64, ids: usize) -> Self {
         let (index, plain) = Default::default();
-        Self { index, plain, rng: Rng::with_seed(seed), ids, now: 1 << 50, peak: 0 }
+        Self {
+            index,
+            plain,
+            rng: Rng::with_seed(seed),
+            ids,
+            now: 1 << 50,
+            peak: 0,
+            removed_since_compaction: 0,
+        }
     }
 
     /// Mostly later than the last, but with ties and stragglers.
@@ -38,7 +48,7 @@ impl Pair {
         let before = self.index.row_id(&id);
         let row_id = self.index.put(&row, listed, updated_at);
         self.plain.0.insert(id, Server { row, listed, updated_at });
-        self.peak = self.peak.max(self.plain.0.len());
+        self.peak = self.peak.max(self.plain.0.len() + self.removed_since_compaction);
         assert!(before.is_none_or(|before| before == row_id), "a row id is stable");
         assert!((row_id.0 as usize) < self.peak, "row ids are reused");
     }
@@ -46,10 +56,22 @@ impl Pair {
     fn remove(&mut self, id: &str) {
         self.index.remove(self.index.row_id(id).unwrap());
         self.plain.0.remove(id);
+        self.removed_since_compaction += 1;
         assert_eq!(self.index.row_id(id), None);
     }
 
+    fn compact_fully(&mut self) {
+        self.index.compact(usize::MAX);
+        assert!(!self.index.needs_compaction());
+        self.removed_since_compaction = 0;
+    }
+
     fn step(&mut self) {
+        match self.rng.u8(..40) {
+            0 => self.compact_fully(),
+            1..10 => self.index.compact(1),
+            _ => {}
+        }
         let (id, now) = (random::id(self.rng.usize(..self.ids)), self.time());
         match (self.rng.u8(..8), self.index.row_id(&id), self.plain.0.get_mut(&id)) {
             (0, Some(_), _) => self.remove(&id),
@@ -73,10 +95,26 @@ impl Pair {
         oldest[..oldest.len() * percent / 100].iter().for_each(|(_, id)| self.remove(id));
     }
 
+    /// Runs `query` in steps, with writes between them.
+    fn select_slowly(&mut self, query: &Query, scope: Scope) -> Selection {
+        let mut slow = SlowQuery::new(&self.index, query, scope);
+        loop {
+            (0..self.rng.usize(..self.ids.min(60) + 1)).for_each(|_| self.step());
+            if let Some(found) = slow.step(&self.index) {
+                return found;
+            }
+        }
+    }
+
     fn ask(&mut self) {
         let query = random::query(&mut self.rng, self.ids);
         let scope =
             random::pick(&mut self.rng, &[Scope::Listed, Scope::Listed, Scope::Hidden, Scope::All]);
+        let found = self.select_slowly(&query, scope);
+        assert_eq!(found, self.index.select(&query, scope), "in steps: {scope:?} {query}");
+        if self.rng.bool() {
+            self.compact_fully();
+        }
         let all = self.plain.select(&query, scope);
         let end = all.len().saturating_sub(2);
         for offset in [0, self.rng.usize(..=all.len()), self.rng.usize(..=all.len()), end, 1 << 30]
@@ -102,6 +140,10 @@ impl Pair {
                 self.ask();
             }
             assert_eq!(self.index.counts(), self.plain.counts());
+            let in_order = self.index.rows_after("a0").map(|row_id| self.index.server_id(row_id));
+            assert!(in_order.eq(self.plain.0.keys().filter(|id| id.as_str() > "a0")));
+            assert_eq!(self.index.live_rows().count_ones(..), self.plain.0.len());
+            self.compact_fully();
             summary::check(&self.index.summary(), &self.plain);
             self.expire([100, 5, 90, 30][round % 4]);
         }
@@ -123,6 +165,27 @@ fn a_middling_fleet_agrees_with_the_plain_list() {
 #[test]
 fn a_fleet_of_many_chunks_agrees_with_the_plain_list() {
     Pair::new(200, 5000).run(3, 80, 45);
+}
+
+#[test]
+fn a_search_of_long_values_takes_many_steps_and_misses_no_row_that_moves() {
+    let mut pair = Pair::new(500, 20_000);
+    for number in 0..pair.ids {
+        let mut row = random::row(&mut pair.rng, random::id(number));
+        let tag = format!("{:x}{}", pair.rng.u32(..), "-".repeat(100));
+        row.meta = Some(row.meta.unwrap_or_default().with("tag", tag));
+        pair.index.put(&row, true, 0);
+        pair.plain.0.insert(row.server_id.clone(), Server { row, listed: true, updated_at: 0 });
+    }
+    pair.peak = pair.ids;
+    let query = Query::new().meta("tag", Operator::Contains, "a").search("a").limit(500);
+    let mut slow = SlowQuery::new(&pair.index, &query, Scope::Listed);
+    assert!((0..20).all(|_| slow.step(&pair.index).is_none()));
+    for _ in 0..5 {
+        let found = pair.select_slowly(&query, Scope::Listed);
+        assert_eq!(found, pair.index.select(&query, Scope::Listed));
+        assert_eq!(found.total as usize, pair.plain.select(&query, Scope::Listed).len());
+    }
 }
 
 #[test]

@@ -1,18 +1,18 @@
 //! The whole catalog as one document, which moves it to another service.
 
-use std::collections::HashSet;
-
 use musterlist_api::admin::{App, Ban};
 use musterlist_api::{Invalid, Location};
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, TokenRecord};
+use super::change::TokenRecord;
+use super::contents::Catalog;
+use super::draft::Draft;
 use crate::refusal::Refusal;
 
 const FORMAT: u32 = 1;
 
 /// Every app, token, ban and location. Tokens are hashes: they go on working, and cannot be read.
-#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub(crate) struct Export {
     /// The version of this format.
     musterlist: u32,
@@ -20,7 +20,7 @@ pub(crate) struct Export {
     locations: Vec<Location>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 struct ExportedApp {
     #[serde(flatten)]
     app: App,
@@ -28,53 +28,43 @@ struct ExportedApp {
     bans: Vec<Ban>,
 }
 
-impl Catalog {
-    pub(crate) fn export(&self) -> Export {
-        let apps = self.apps.values().map(|record| ExportedApp {
-            app: record.app.clone(),
+impl Export {
+    pub(crate) fn of(catalog: &Catalog) -> Self {
+        let apps = catalog.apps().map(|record| ExportedApp {
+            app: App::clone(&record.rules.app),
             tokens: record.tokens.values().cloned().collect(),
-            bans: record.bans.values().cloned().collect(),
+            bans: record.rules.bans.sorted(),
         });
-        let locations = self.locations.values().cloned().collect();
-        Export { musterlist: FORMAT, apps: apps.collect(), locations }
+        let locations = catalog.locations().cloned().collect();
+        Self { musterlist: FORMAT, apps: apps.collect(), locations }
     }
 
-    /// Adds what `export` holds, whose settings win. Nothing is removed, and nothing is unrevoked.
-    pub(crate) fn import(&mut self, export: Export) -> Result<(), Refusal> {
-        if export.musterlist != FORMAT {
-            let rule = format_args!("has format {}: upgrade this service", export.musterlist);
+    /// Adds what this holds, and its settings win. Nothing is removed, and nothing is unrevoked.
+    pub(crate) fn add_to(&self, draft: &mut Draft) -> Result<(), Refusal> {
+        if self.musterlist != FORMAT {
+            let rule = format_args!("has format {}: upgrade this service", self.musterlist);
             return Err(Invalid::new("the export", rule).into());
         }
-        for location in export.locations {
+        for location in &self.locations {
             location.check().map_err(within("location", &location.id))?;
-            self.locations.insert(location.id.clone(), location);
+            draft.put_location(location.clone());
         }
-        for ExportedApp { app, tokens, bans } in export.apps {
+        for ExportedApp { app, tokens, bans } in &self.apps {
             app.check().map_err(within("app", &app.public_id))?;
-            let record = self.put_app(app)?;
-            for mut new in tokens {
-                if !new.token.location.as_deref().is_none_or(Location::is_id) {
+            draft.put_app(app.clone())?;
+            for record in tokens {
+                if !record.token.location.as_deref().is_none_or(Location::is_id) {
                     let invalid = Invalid::new("location", "is not a location id");
-                    return Err(within("token", &new.token.token_id)(invalid).into());
+                    return Err(within("token", &record.token.token_id)(invalid).into());
                 }
-                let id = new.token.token_id.clone();
-                new.token.revoked |= record.tokens.get(&id).is_some_and(|old| old.token.revoked);
-                record.tokens.insert(id, new);
+                draft.put_token(&app.public_id, record.clone())?;
             }
             for ban in bans {
                 ban.check().map_err(within("the ban on", &ban.target.to_string()))?;
-                record.bans.insert(ban.target.clone(), ban);
+                draft.put_ban(&app.public_id, ban.clone())?;
             }
         }
-        let mut hashes = HashSet::new();
-        let mut tokens = self.apps.values().flat_map(|record| record.tokens.values());
-        match tokens.find(|record| !hashes.insert(record.sha256)) {
-            Some(twin) => {
-                let id = &twin.token.token_id;
-                Err(Refusal::Conflict(format!("token {id:?} has the same secret as another")))
-            }
-            None => Ok(()),
-        }
+        Ok(())
     }
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use musterlist_registry::address::SenderCounts;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::address::Tally;
 use crate::settings::Settings;
 
 const MAX_ADMIN_CONNECTIONS: usize = 64;
@@ -26,7 +26,7 @@ pub(crate) struct Connections {
 #[derive(Default)]
 struct Counts {
     all: usize,
-    by_sender: Tally,
+    by_sender: SenderCounts,
     refused: u64,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Usage {
 }
 
 /// An open connection, which counts until it is dropped.
-pub(super) struct Connection {
+pub(crate) struct Connection {
     pub(super) peer: IpAddr,
     pub(super) is_proxy: bool,
     pool: Arc<Connections>,
@@ -57,7 +57,7 @@ impl Connections {
     }
 
     /// A few places that a flood of the public listener cannot take. They drain with the others.
-    pub(crate) fn apart(&self) -> Arc<Self> {
+    pub(crate) fn for_admin(&self) -> Arc<Self> {
         Arc::new(Self {
             limit: MAX_ADMIN_CONNECTIONS,
             limit_per_address: u32::MAX,
@@ -86,11 +86,11 @@ impl Connections {
         Usage { open: counts.all, limit: self.limit, refused: counts.refused }
     }
 
-    /// Stops accepting, and waits up to `patience` for requests that have begun.
-    pub(crate) async fn drain(&self, patience: Duration) {
+    /// Stops accepting, and waits up to `timeout` for requests that have begun.
+    pub(crate) async fn drain(&self, timeout: Duration) {
         self.stopping.cancel();
         self.tasks.close();
-        _ = tokio::time::timeout(patience, self.tasks.wait()).await;
+        _ = tokio::time::timeout(timeout, self.tasks.wait()).await;
     }
 }
 

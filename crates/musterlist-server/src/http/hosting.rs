@@ -1,16 +1,20 @@
 //! The routes that game servers call.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::body::Bytes;
+use axum::body::Body;
 use axum::extract::{Request, State};
+use axum::http::HeaderMap;
 use musterlist_api::{DelistAnswer, ErrorBody, Heartbeat, HeartbeatAnswer};
+use musterlist_registry::{Listing, Reachability, address};
 
 use super::reply::Json;
 use super::request::{self, Caller, Segments};
-use crate::admission::Writer;
+use super::service::Service;
 use crate::refusal::Refusal;
-use crate::service::Service;
+use crate::secret::TokenHash;
+use crate::store::{Grant, LiveCatalog};
 
 #[derive(utoipa::IntoResponses)]
 #[expect(dead_code, reason = "this only describes the routes")]
@@ -39,11 +43,14 @@ pub(super) async fn heartbeat(
     caller: Caller,
     request: Request,
 ) -> Result<Json<HeartbeatAnswer>, Refusal> {
-    let (writer, body) = receive(&service, &caller, request).await?;
-    service.heartbeat(&writer, &body).await.map(Json)
+    let (head, body) = request.into_parts();
+    let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
+    let grant = authorize(&service, &live, token, caller.source)?;
+    let listing = read_listing(body, &grant, caller.source).await?;
+    service.store.put(&grant, listing).await.map(Json)
 }
 
-/// Runs admission and one round of probes, and stores nothing.
+/// Applies the rules of a heartbeat, runs one round of probes, and stores nothing.
 #[utoipa::path(
     post, path = "/v1/heartbeat/check", tag = "hosting", security(("appToken" = [])),
     request_body = Heartbeat, responses(HeartbeatResponses),
@@ -53,19 +60,19 @@ pub(super) async fn check(
     caller: Caller,
     request: Request,
 ) -> Result<Json<HeartbeatAnswer>, Refusal> {
-    let (writer, body) = receive(&service, &caller, request).await?;
-    service.check(&writer, &body).await.map(Json)
-}
-
-/// The body is read only once the token has passed.
-async fn receive(
-    service: &Service,
-    caller: &Caller,
-    request: Request,
-) -> Result<(Writer, Bytes), Refusal> {
     let (head, body) = request.into_parts();
-    let writer = service.authorize(request::token(&head.headers), caller.source).await?;
-    Ok((writer, request::read(body, Heartbeat::MAX_BYTES).await?))
+    let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
+    let grant = authorize(&service, &live, token, caller.source)?;
+    service.rate_limits.allow_check(caller.source, service.clock.now())?;
+    let listing = read_listing(body, &grant, caller.source).await?;
+    grant.app.read().await.would_accept(&listing)?;
+    let mode = grant.rules.app.verification;
+    let mut reachability = Reachability::new(mode, listing.row.ip);
+    if reachability == Reachability::Pending {
+        let failure = service.prober.probe_once(mode, listing.target()).await?;
+        reachability = reachability.after_round(failure);
+    }
+    Ok(Json(listing.answer(mode, reachability, service.settings.server_ttl)))
 }
 
 /// Takes a server off the list at once.
@@ -85,7 +92,50 @@ pub(super) async fn delist(
     request: Request,
 ) -> Result<Json<DelistAnswer>, Refusal> {
     let (head, _) = request.into_parts();
-    let writer = service.authorize(request::token(&head.headers), caller.source).await?;
-    let removed = service.delist(&writer, &server_id).await?;
+    let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
+    let grant = authorize(&service, &live, token, caller.source)?;
+    let removed = service.store.delist(&grant, server_id.clone(), caller.source).await?;
     Ok(Json(DelistAnswer { error: false, server_id, removed }))
+}
+
+/// The request's token, and the catalog to look it up in. This comes before the body is read, so
+/// that a stranger costs little.
+async fn authenticate(
+    service: &Service,
+    headers: &HeaderMap,
+    source: IpAddr,
+) -> Result<(Arc<LiveCatalog>, TokenHash), Refusal> {
+    service.store.until_loaded().await?;
+    let (live, token) = (service.store.current(), TokenHash::of(request::token(headers)));
+    if live.catalog.token(&token).is_some() {
+        return Ok((live, token));
+    }
+    match service.rate_limits.failed_login(source, service.clock.now()) {
+        Refusal::UnknownToken => {
+            // Another node may have issued it a moment ago, or during an outage of ours.
+            service.store.catch_up().await?;
+            Ok((service.store.current(), token))
+        }
+        refusal => Err(refusal),
+    }
+}
+
+/// What the token may write to. In an open app anyone has it, so each sender has an allowance.
+fn authorize<'a>(
+    service: &Service,
+    live: &'a LiveCatalog,
+    token: TokenHash,
+    source: IpAddr,
+) -> Result<Grant<'a>, Refusal> {
+    let grant = live.grant(token)?;
+    if grant.rules.app.open {
+        let (sender, rate) = (address::sender(source), grant.rules.writes_a_minute(source));
+        grant.app.local.writes.take_own(sender, rate, service.clock.now()).granted()?;
+    }
+    Ok(grant)
+}
+
+async fn read_listing(body: Body, grant: &Grant<'_>, source: IpAddr) -> Result<Listing, Refusal> {
+    let body = request::read(body, Heartbeat::MAX_BYTES).await?;
+    Ok(Listing::parse(&body, source, grant.token.location.as_deref(), grant.rules)?)
 }

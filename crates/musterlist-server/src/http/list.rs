@@ -1,23 +1,25 @@
 //! The list: a parsed query, the index, bytes.
 
-use std::cell::RefCell;
 use std::hint::black_box;
 use std::io::Write;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, Uri, header};
+use axum::http::{HeaderValue, Uri, header};
 use axum::response::Response;
-use libdeflater::{CompressionLvl, Compressor};
 use musterlist_api::{ErrorBody, LatencyRules, Page, ParsedQuery, Query};
-use musterlist_index::{Index, Scope};
+use musterlist_index::{Index, Scope, Selection};
 
+use super::compression::{accepts_gzip, gzip};
 use super::public;
 use super::reply::{json_response, to_json};
 use super::request::{Caller, Segments};
-use crate::directory::AppState;
+use super::service::Service;
+use super::slow_queue::select_in_steps;
+use crate::background::off_workers;
+use crate::catalog::Catalog;
 use crate::refusal::Refusal;
-use crate::service::Service;
+use crate::store::LiveApp;
 
 /// From this size on, compressing a page takes half a millisecond or more.
 const LARGE_PAGE: usize = 256 * 1024;
@@ -56,13 +58,14 @@ pub(super) async fn servers(
 ) -> Response {
     let (request, _) = request.into_parts();
     let route = async {
-        let app = public::app(&service.directory.load(), &public_id)?.state.clone();
-        let page = page(&service, app, parse(&service, &request.uri)?).await?;
+        let live = service.store.current();
+        let app = public::app(&live, &public_id)?;
+        let page = page(&service, app, &parse(&service, &live.catalog, &request.uri)?).await?;
         let zipped = accepts_gzip(&request.headers);
         let body = match page.len() {
             _ if !zipped => page,
             ..LARGE_PAGE => gzip(&page),
-            _ => Box::pin(service.lane.run(move || gzip(&page))).await?,
+            _ => Box::pin(service.slow_queue.run(off_workers(move || gzip(&page)))).await?,
         };
         let mut response = json_response(body, public::list_caching(&service));
         let headers = response.headers_mut();
@@ -75,32 +78,40 @@ pub(super) async fn servers(
     public::limited(&service, caller.source, route).await
 }
 
-pub(super) fn parse(service: &Service, uri: &Uri) -> Result<ParsedQuery, Refusal> {
-    let directory = service.directory.load();
-    let is_known = |id: &str| directory.catalog.locations.contains_key(id);
+pub(super) fn parse(
+    service: &Service,
+    catalog: &Catalog,
+    uri: &Uri,
+) -> Result<ParsedQuery, Refusal> {
+    let is_known = |id: &str| catalog.location(id).is_some();
     let rules = LatencyRules { is_known: &is_known, most: service.settings.max_latency_entries };
     Ok(Query::parse(uri.query().unwrap_or_default(), rules)?)
 }
 
-async fn page(
-    service: &Service,
-    app: Arc<AppState>,
-    query: ParsedQuery,
-) -> Result<Vec<u8>, Refusal> {
-    {
-        let fleet = app.fleet.read();
-        if !fleet.index().is_expensive(&query.query) {
-            return Ok(render(fleet.index(), &query));
-        }
+async fn page(service: &Service, app: &LiveApp, parsed: &ParsedQuery) -> Result<Vec<u8>, Refusal> {
+    let query = &parsed.query;
+    let render = |index: &Index, selection: Selection| {
+        render(index, &selection, parsed, service.store.stale_seconds())
+    };
+    let registry = app.read().await;
+    let index = registry.index();
+    if !index.is_expensive(query) {
+        return Ok(render(index, index.select(query, Scope::Listed)));
     }
+    drop(registry);
+    let slow = select_in_steps(app, query, Scope::Listed, |all, found| render(all.index(), found));
     // Boxed, to keep the future of every cheap query small.
-    Box::pin(service.lane.run(move || render(app.fleet.read().index(), &query))).await
+    Box::pin(service.slow_queue.run(slow)).await
 }
 
 /// A [`Page`] as JSON, put together from rows that are already rendered.
-fn render(index: &Index, ParsedQuery { query, ignored }: &ParsedQuery) -> Vec<u8> {
-    let selection = index.select(query, Scope::Listed);
-    let rows = || selection.slots.iter().map(|&slot| index.json(slot));
+fn render(
+    index: &Index,
+    selection: &Selection,
+    ParsedQuery { query, ignored }: &ParsedQuery,
+    stale_seconds: Option<u32>,
+) -> Vec<u8> {
+    let rows = || selection.row_ids.iter().map(|&row_id| index.json(row_id));
     // A byte of each cache line first, so that rows from all over memory arrive together.
     black_box(rows().flat_map(|row| row.iter().step_by(64)).fold(0, |all, byte| all ^ byte));
     let mut page = Vec::with_capacity(rows().map(|row| row.len() + 1).sum::<usize>() + 128);
@@ -109,7 +120,7 @@ fn render(index: &Index, ParsedQuery { query, ignored }: &ParsedQuery) -> Vec<u8
         page.extend((position > 0).then_some(b','));
         page.extend_from_slice(row);
     }
-    let (total, returned) = (selection.total, selection.slots.len());
+    let (total, returned) = (selection.total, selection.row_ids.len());
     let Query { limit, offset, .. } = query;
     _ = write!(
         page,
@@ -119,30 +130,9 @@ fn render(index: &Index, ParsedQuery { query, ignored }: &ParsedQuery) -> Vec<u8
         page.extend_from_slice(br#","ignored":"#);
         page.extend(to_json(ignored));
     }
+    if let Some(seconds) = stale_seconds {
+        _ = write!(page, r#","staleSeconds":{seconds}"#);
+    }
     page.push(b'}');
     page
-}
-
-pub(super) fn accepts_gzip(headers: &HeaderMap) -> bool {
-    let lines = headers.get_all(header::ACCEPT_ENCODING).into_iter();
-    lines.flat_map(|line| line.to_str()).flat_map(|line| line.split(',')).any(|coding| {
-        let (name, weight) = coding.split_once(';').unwrap_or((coding, ""));
-        let weight = weight.split_once('=').and_then(|(_, q)| q.trim().parse::<f32>().ok());
-        name.trim().eq_ignore_ascii_case("gzip") && weight != Some(0.0)
-    })
-}
-
-pub(super) fn gzip(plain: &[u8]) -> Vec<u8> {
-    thread_local! {
-        static COMPRESSOR: RefCell<Compressor> =
-            RefCell::new(Compressor::new(CompressionLvl::new(1).unwrap_or_default()));
-    }
-    COMPRESSOR.with_borrow_mut(|compressor| gzip_with(compressor, plain))
-}
-
-pub(super) fn gzip_with(compressor: &mut Compressor, plain: &[u8]) -> Vec<u8> {
-    let mut zipped = vec![0; compressor.gzip_compress_bound(plain.len())];
-    let length = compressor.gzip_compress(plain, &mut zipped).expect("the bound is enough");
-    zipped.truncate(length);
-    zipped
 }

@@ -20,22 +20,22 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Connection, Connections};
-use crate::StartError;
+use super::connections::{Connection, Connections};
+use crate::start_error::StartError;
 use crate::tls::Https;
 
 /// How long a connection may go with no request being answered: idle, shaking hands, sending a
 /// request's head, or reading an answer.
-const QUIET_TIME: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Enough to write a goodbye.
-const CLOSING_TIME: Duration = Duration::from_millis(100);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(100);
 /// Just over the longest URL that hyper takes, so that an overlong query gets our own 400.
 const MAX_HEAD_BYTES: usize = 72 * 1024;
 const MAX_STREAMS: u32 = 64;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Answers one request.
-pub(super) trait Answer: Send + Sync + 'static {
+pub(crate) trait Handler: Send + Sync + 'static {
     fn answer(
         &self,
         request: Request<Incoming>,
@@ -66,11 +66,11 @@ pub(crate) fn listen(mut address: SocketAddr) -> Result<(TcpListener, SocketAddr
 }
 
 /// Serves `listener` until `connections` are drained.
-pub(super) async fn accept(
+pub(crate) async fn accept(
     listener: TcpListener,
     https: Option<Https>,
     connections: Arc<Connections>,
-    site: impl Answer,
+    site: impl Handler,
 ) {
     let site = Arc::new(site);
     let mut warned_at: Option<Instant> = None;
@@ -89,9 +89,9 @@ pub(super) async fn accept(
                     let (tasks, since) = (&connections.tasks, Instant::now());
                     match https.clone() {
                         Some(https) => {
-                            tasks.spawn(secure(https, stream, connection, site, stopping))
+                            tasks.spawn(serve_tls(https, stream, connection, site, stopping))
                         }
-                        None => tasks.spawn(converse(stream, since, connection, site, stopping)),
+                        None => tasks.spawn(serve_http(stream, since, connection, site, stopping)),
                     };
                 }
                 None => warn(&"--max-connections or --max-connections-per-address is reached"),
@@ -106,32 +106,33 @@ pub(super) async fn accept(
     }
 }
 
-async fn secure(
+async fn serve_tls(
     https: Https,
     stream: TcpStream,
     connection: Arc<Connection>,
-    site: Arc<impl Answer>,
+    site: Arc<impl Handler>,
     stopping: CancellationToken,
 ) {
     let since = Instant::now();
-    let handshake = stopping.run_until_cancelled(timeout(QUIET_TIME, https.handshake(stream)));
+    let handshake = stopping.run_until_cancelled(timeout(IDLE_TIMEOUT, https.handshake(stream)));
     if let Some(Ok(Some(stream))) = handshake.await {
-        converse(stream, since, connection, site, stopping).await;
+        serve_http(stream, since, connection, site, stopping).await;
     }
 }
 
-async fn converse(
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     since: Instant,
     connection: Arc<Connection>,
-    site: Arc<impl Answer>,
+    site: Arc<impl Handler>,
     stopping: CancellationToken,
 ) {
-    let activity = Arc::new(Activity(Mutex::new((0, since))));
+    let activity = Arc::new(Mutex::new(Activity { requests: 0, last_answer: since }));
     let service = service_fn(|request| {
-        let (site, connection, busy) = (site.clone(), connection.clone(), activity.begin());
+        let (site, connection) = (site.clone(), connection.clone());
+        let open = OpenRequest::begin(&activity);
         async move {
-            let _busy = busy;
+            let _open = open;
             Ok::<_, Infallible>(site.answer(request, connection).await)
         }
     });
@@ -148,38 +149,44 @@ async fn converse(
     tokio::select! {
         biased;
         () = serve => return,
-        () = activity.quiet() => exchange.as_mut().graceful_shutdown(),
+        () = idle_too_long(&activity) => exchange.as_mut().graceful_shutdown(),
     }
-    _ = timeout(CLOSING_TIME, exchange).await;
+    _ = timeout(CLOSE_TIMEOUT, exchange).await;
 }
 
 /// How many of a connection's requests are being answered, and when the last one was.
-struct Activity(Mutex<(u32, Instant)>);
+struct Activity {
+    requests: u32,
+    last_answer: Instant,
+}
 
 /// A request that is being answered.
-struct Busy(Arc<Activity>);
+struct OpenRequest(Arc<Mutex<Activity>>);
 
-impl Activity {
-    fn begin(self: &Arc<Self>) -> Busy {
-        self.0.lock().0 += 1;
-        Busy(self.clone())
-    }
-
-    async fn quiet(&self) {
-        loop {
-            let deadline = match *self.0.lock() {
-                (0, since) if since.elapsed() >= QUIET_TIME => return,
-                (0, since) => since + QUIET_TIME,
-                _ => Instant::now() + QUIET_TIME,
-            };
-            sleep_until(deadline).await;
-        }
+impl OpenRequest {
+    fn begin(activity: &Arc<Mutex<Activity>>) -> Self {
+        activity.lock().requests += 1;
+        Self(activity.clone())
     }
 }
 
-impl Drop for Busy {
+impl Drop for OpenRequest {
     fn drop(&mut self) {
-        let mut activity = self.0.0.lock();
-        *activity = (activity.0 - 1, Instant::now());
+        let mut activity = self.0.lock();
+        activity.requests -= 1;
+        activity.last_answer = Instant::now();
+    }
+}
+
+async fn idle_too_long(activity: &Mutex<Activity>) {
+    loop {
+        let deadline = match *activity.lock() {
+            Activity { requests: 0, last_answer } => last_answer + IDLE_TIMEOUT,
+            _ => Instant::now() + IDLE_TIMEOUT,
+        };
+        if deadline <= Instant::now() {
+            return;
+        }
+        sleep_until(deadline).await;
     }
 }

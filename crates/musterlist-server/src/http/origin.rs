@@ -5,9 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use axum::http::uri::Authority;
 use axum::http::{Uri, header, request::Parts};
 
-use super::Caller;
-use crate::address::is_loopback;
-use crate::settings::Settings;
+use super::request::Caller;
+use crate::settings::{Settings, is_loopback};
 use crate::tls::Https;
 
 pub(crate) struct Origin {

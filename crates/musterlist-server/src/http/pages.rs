@@ -9,7 +9,6 @@ mod file;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use axum::Router;
 use axum::http::{HeaderMap, Uri};
 use axum::response::Redirect;
 use axum::routing::{MethodRouter, get};
@@ -17,8 +16,10 @@ use file::File;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::request::{self, Segments};
+use super::routes::Readers::OurPages;
+use super::routes::Routes;
+use super::service::Service;
 use crate::refusal::Refusal;
-use crate::service::Service;
 
 /// A path under `web/`, and the file's text.
 type Source = (&'static str, &'static str);
@@ -57,32 +58,33 @@ static PUBLIC_ASSETS: LazyLock<Assets> =
 static CONSOLE_ASSETS: LazyLock<Assets> =
     LazyLock::new(|| Assets::new(&[LOOK, CLIENT, COMMON, CONSOLE]));
 
-/// The pages' routes; the console's only if `with_admin`.
-pub(super) fn routes(with_admin: bool) -> Router<Arc<Service>> {
+/// The home page links to the console only if `with_console`.
+pub(super) fn add_public_routes(routes: &mut Routes, with_console: bool) {
     let link = r#"<a href="admin">Operator's console</a>"#;
     let home = include_str!("../../web/home/index.html")
-        .replace("{console}", if with_admin { link } else { "" });
+        .replace("{console}", if with_console { link } else { "" });
     let home = PUBLIC_ASSETS.link(&home, "assets", LOOK);
-    // The same for every id: only the list's own answer says whether there is such an app.
+    let home = page(home, "form-action 'self'; frame-ancestors 'none'");
+    // It is the same for every id: only the list's own answer says whether there is such an app.
     let browser = include_str!("../../web/browser/index.html");
     let browser = PUBLIC_ASSETS.link(browser, "../assets", &PUBLIC_ASSETS.sources);
-    let public = Router::new()
-        .route("/", page(home, "form-action 'self'; frame-ancestors 'none'"))
-        .route("/apps", get(to_named_app))
-        // It measures beacons anywhere, and a game's site may frame it.
-        .route("/apps/{publicId}", page(browser, "connect-src 'self' ws: wss:; form-action 'none'"))
-        .route("/apps/{publicId}/", get(without_last_slash))
-        .route("/assets/{version}/{*path}", assets(&PUBLIC_ASSETS));
-    if !with_admin {
-        return public;
-    }
+    // It measures latency to anywhere, and a game's site may frame it.
+    let browser = page(browser, "connect-src 'self' ws: wss:; form-action 'none'");
+    routes.undocumented("other", OurPages, "/", home);
+    routes.undocumented("other", OurPages, "/apps", get(to_named_app));
+    routes.undocumented("page", OurPages, "/apps/{publicId}", browser);
+    routes.undocumented("page", OurPages, "/apps/{publicId}/", get(without_last_slash));
+    routes.undocumented("other", OurPages, "/assets/{version}/{*path}", assets(&PUBLIC_ASSETS));
+}
+
+pub(super) fn add_console_routes(routes: &mut Routes) {
     let console = include_str!("../../web/console/index.html");
     let console = CONSOLE_ASSETS.link(console, "admin/assets", &CONSOLE_ASSETS.sources);
-    let rules = "connect-src 'self'; form-action 'none'; frame-ancestors 'none'";
-    public
-        .route("/admin", page(console, rules))
-        .route("/admin/", get(without_last_slash))
-        .route("/admin/assets/{version}/{*path}", assets(&CONSOLE_ASSETS))
+    let console = page(console, "connect-src 'self'; form-action 'none'; frame-ancestors 'none'");
+    routes.undocumented("admin", OurPages, "/admin", console);
+    routes.undocumented("admin", OurPages, "/admin/", get(without_last_slash));
+    let files = assets(&CONSOLE_ASSETS);
+    routes.undocumented("admin", OurPages, "/admin/assets/{version}/{*path}", files);
 }
 
 fn page(html: String, rules: &str) -> MethodRouter<Arc<Service>> {

@@ -1,6 +1,5 @@
 //! The WebSocket that answers `ping` with `pong`, by which clients measure their latency.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,16 +8,13 @@ use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::http::Request;
 use axum::response::{IntoResponse, Response};
-use futures_util::future::OptionFuture;
 use hyper::body::Incoming;
 use musterlist_api::{ErrorBody, Invalid};
 
-use super::listener::{self, Answer};
-use super::{Caller, Connection, Connections, Origin};
+use super::connections::Connection;
+use super::listener::Handler;
+use super::request::Caller;
 use crate::refusal::Refusal;
-use crate::server::open_file_limit;
-use crate::tls::Https;
-use crate::{Settings, StartError};
 
 // A measurement is six pings, each allowed 2 s.
 const LIFETIME: Duration = Duration::from_secs(30);
@@ -66,25 +62,10 @@ async fn pong(mut socket: WebSocket) -> Option<()> {
     socket.send(Message::Close(None)).await.ok()
 }
 
-/// Listens for the `ping` WebSocket alone, on any path. Returns the address, its `ws` or `wss` URL
-/// and the future that serves it. Of `settings`, only `listen`, `tls` (with `data`, for ACME) and
-/// what concerns connections count.
-pub fn serve_latency_beacon(
-    settings: &Settings,
-) -> Result<(SocketAddr, String, impl Future<Output = ()> + use<>), StartError> {
-    let https = settings.tls.as_ref().map(|tls| Https::new(tls, &settings.data)).transpose()?;
-    let (https, renewal) = https.unzip();
-    let (listener, address) = listener::listen(settings.listen)?;
-    let url =
-        Origin::new(settings, address, https.clone()).url().replacen("http", "ws", 1) + "/ws/";
-    let connections = Connections::new(settings, open_file_limit());
-    let serving = listener::accept(listener, https, connections, Beacon);
-    Ok((address, url, async { _ = tokio::join!(serving, OptionFuture::from(renewal)) }))
-}
+/// Serves the WebSocket alone, on any path.
+pub(crate) struct PingSite;
 
-struct Beacon;
-
-impl Answer for Beacon {
+impl Handler for PingSite {
     async fn answer(&self, request: Request<Incoming>, connection: Arc<Connection>) -> Response {
         let (mut head, _) = request.into_parts();
         if head.uri.path() == "/health" {

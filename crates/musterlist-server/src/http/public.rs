@@ -10,9 +10,9 @@ use musterlist_api::{ErrorBody, Locations, Summary};
 
 use super::reply::{json_response, to_json};
 use super::request::{Caller, Segments};
-use crate::directory::{Directory, LiveApp};
+use super::service::Service;
 use crate::refusal::{Refusal, whole_seconds};
-use crate::service::Service;
+use crate::store::{LiveApp, LiveCatalog};
 
 /// Runs `route` if `source` has allowance left and the list has loaded, and tells the allowance.
 pub(super) async fn limited(
@@ -21,12 +21,13 @@ pub(super) async fn limited(
     route: impl Future<Output = Result<Response, Refusal>>,
 ) -> Response {
     let limit = service.settings.rate_limit;
-    let take = || service.guard.public_requests.take(source, limit, service.clock.now());
+    let take = || service.rate_limits.public_requests.take(source, limit, service.clock.now());
     let allowance = (limit > 0).then(take);
-    let mut response = match allowance.map_or(Ok(()), |a| a.granted()).and(service.if_loaded()) {
-        Ok(()) => route.await.into_response(),
-        Err(refusal) => refusal.into_response(),
-    };
+    let mut response =
+        match allowance.map_or(Ok(()), |a| a.granted()).and(service.store.if_loaded()) {
+            Ok(()) => route.await.into_response(),
+            Err(refusal) => refusal.into_response(),
+        };
     if let Some(allowance) = allowance {
         let headers = response.headers_mut();
         let (remaining, reset) = (allowance.remaining, whole_seconds(allowance.reset));
@@ -38,8 +39,9 @@ pub(super) async fn limited(
 }
 
 /// The app that players may read. An unknown one and a disabled one look alike.
-pub(super) fn app<'a>(directory: &'a Directory, public_id: &str) -> Result<&'a LiveApp, Refusal> {
-    let app = directory.apps.get(public_id).filter(|app| !app.rules.app.disabled);
+pub(super) fn app<'a>(live: &'a LiveCatalog, public_id: &str) -> Result<&'a LiveApp, Refusal> {
+    let is_enabled = live.catalog.app(public_id).is_some_and(|record| !record.rules.app.disabled);
+    let app = live.app(public_id).filter(|_| is_enabled).map(Arc::as_ref);
     app.ok_or_else(|| Refusal::NotFound("no app has this public id".into()))
 }
 
@@ -64,10 +66,11 @@ pub(super) async fn summary(
     Segments(public_id): Segments<String>,
 ) -> Response {
     let route = async {
-        let directory = service.directory.load();
-        let app = app(&directory, &public_id)?;
-        let summary = app.state.fleet.read().index().summary();
-        let summary = Summary { open: app.rules.app.open, ..summary };
+        let live = service.store.current();
+        let registry = app(&live, &public_id)?.read().await;
+        let (open, stale_seconds) = (registry.rules().app.open, service.store.stale_seconds());
+        let summary = Summary { open, stale_seconds, ..registry.index().summary() };
+        drop(registry);
         Ok(json_response(to_json(&summary), list_caching(&service)))
     };
     limited(&service, caller.source, route).await
@@ -77,15 +80,10 @@ pub(super) async fn summary(
 #[utoipa::path(get, path = "/v1/locations", tag = "list", responses((status = 200, body = Locations)))]
 pub(super) async fn locations(State(service): State<Arc<Service>>, caller: Caller) -> Response {
     let route = async {
+        let locations: Vec<_> = service.store.current().catalog.locations().cloned().collect();
+        let all = Locations { error: false, returned: locations.len() as u32, locations };
         let caching = HeaderValue::from_static("public, max-age=300");
-        Ok(json_response(to_json(&service.locations()), caching))
+        Ok(json_response(to_json(&all), caching))
     };
     limited(&service, caller.source, route).await
-}
-
-impl Service {
-    pub(super) fn locations(&self) -> Locations {
-        let locations: Vec<_> = self.directory.load().catalog.locations.values().cloned().collect();
-        Locations { error: false, returned: locations.len() as u32, locations }
-    }
 }

@@ -6,6 +6,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
+use crate::background::off_workers;
 use crate::refusal::Refusal;
 
 /// Marks a response for the refusal log.
@@ -19,6 +20,13 @@ impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
         json_response(to_json(&self.0), const { HeaderValue::from_static("no-store") })
     }
+}
+
+/// Makes a JSON answer that may be as large as the catalog, without holding up a worker.
+pub(super) async fn large_json<T: Serialize>(
+    make: impl FnOnce() -> T + Send + 'static,
+) -> Response {
+    off_workers(move || Json(make()).into_response()).await
 }
 
 pub(super) fn to_json(value: &impl Serialize) -> Vec<u8> {

@@ -12,7 +12,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use musterlist_api::Invalid;
 use serde::de::DeserializeOwned;
 
-use super::Connection;
+use super::connections::Connection;
 use crate::refusal::Refusal;
 use crate::settings::Settings;
 

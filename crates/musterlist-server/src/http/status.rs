@@ -14,7 +14,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 
 use super::reply::{Json, json_response, to_json};
-use crate::service::Service;
+use super::service::Service;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -51,13 +51,13 @@ pub(super) async fn health(State(service): State<Arc<Service>>) -> Response {
     report(service.degraded())
 }
 
-/// Whether this node has a whole list to serve, even if degraded: for load balancers.
+/// Whether this node has a whole list to serve, even a stale one: for load balancers.
 #[utoipa::path(
     get, path = "/ready", tag = "status",
     responses((status = 200, body = Health), (status = 503, body = Health)),
 )]
 pub(super) async fn ready(State(service): State<Arc<Service>>) -> Response {
-    report(if service.if_loaded().is_ok() { Vec::new() } else { service.degraded() })
+    report(if service.store.is_ready() { Vec::new() } else { service.degraded() })
 }
 
 /// The route that serves `document`, completed by what holds for all routes.

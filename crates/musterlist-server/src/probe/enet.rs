@@ -97,7 +97,12 @@ fn disconnect(slot: u16, session: u8) -> Vec<u8> {
 
 #[cfg(test)]
 proptest::proptest! {
-    #![proptest_config(crate::seeded())]
+    // It is seeded, so that a failure repeats.
+    #![proptest_config(proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn a_plain_answer_passes_only_with_every_byte_of_our_nonce(

@@ -1,18 +1,6 @@
 //! The packets of a UDP probe, with no I/O.
 
-use musterlist_api::{VerificationMode, echo};
-
-use super::{a2s, enet};
-
-/// A fresh exchange for `mode`, if it probes over UDP.
-pub(crate) fn of(mode: VerificationMode) -> Option<Box<dyn Exchange>> {
-    match mode {
-        VerificationMode::None | VerificationMode::Tcp => None,
-        VerificationMode::UdpEcho => Some(Box::<Echo>::default()),
-        VerificationMode::Enet => Some(Box::<enet::Connect>::default()),
-        VerificationMode::A2s => Some(Box::<a2s::Info>::default()),
-    }
-}
+use musterlist_api::echo;
 
 /// One round's conversation with one address and port.
 pub(crate) trait Exchange: Send {
@@ -35,7 +23,7 @@ pub(crate) enum Step {
 
 /// `udp-echo`: any of the probes that were sent must come back.
 #[derive(Default)]
-struct Echo(Vec<[u8; echo::LEN]>);
+pub(super) struct Echo(Vec<[u8; echo::LEN]>);
 
 impl Exchange for Echo {
     fn open(&mut self, random: [u8; 16]) -> Vec<u8> {

@@ -8,9 +8,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
-
-use crate::address;
-use crate::clock::Moment;
+use musterlist_registry::{Moment, address};
 
 /// The least time between two rounds to one address or /64.
 const REST: Duration = Duration::from_millis(5);

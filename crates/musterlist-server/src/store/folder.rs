@@ -4,7 +4,8 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{StartError, secret};
+use crate::secret;
+use crate::start_error::StartError;
 
 /// The file in which a service that stores in `data` keeps its admin token.
 pub fn admin_token_file(data: &Path) -> PathBuf {

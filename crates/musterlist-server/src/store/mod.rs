@@ -1,160 +1,292 @@
-//! Where changes are committed. A store decides the conditions of a write (caps, ownership), keeps
-//! what must outlive the process, and applies the result to the fleets.
+//! Where changes are committed. A store puts commands and edits in one order, gives them to the
+//! registries, and keeps what must outlive the process. It knows no rule about live servers.
 
 mod cluster;
 pub(crate) mod folder;
-mod records;
-pub(crate) mod saved_list;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
+mod live;
 mod single;
-mod sqlite;
+mod snapshot;
+mod upkeep;
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cluster::Cluster;
-pub(crate) use folder::stored_admin_token;
-pub use folder::{admin_token_file, read_admin_token};
+use cluster::{Cluster, Valkey};
+use live::Published;
+pub(crate) use live::{Events, Grant, LiveApp, LiveCatalog};
+use musterlist_api::HeartbeatAnswer;
+use musterlist_registry::{Command, Listing, Moment, Reply};
 use single::Single;
 
-use crate::StartError;
-use crate::catalog::Catalog;
+use crate::background::off_workers;
+use crate::catalog::{Change, Draft};
 use crate::clock::Clock;
-use crate::directory::LiveApp;
-use crate::fleet::{Check, Listing, Ticket};
-use crate::probe::Failure;
 use crate::refusal::Refusal;
-use crate::service::Service;
+use crate::secret::TokenHash;
 use crate::settings::Settings;
+use crate::start_error::StartError;
 
-/// Hosts had no way to report while we were away, so each gets time for one more heartbeat.
-const GRACE: Duration = Duration::from_secs(40);
-/// A list that nobody has kept up for this long is dropped at a start.
-const TOO_OLD: Duration = Duration::from_secs(600);
+/// The Unity SDK never retries a failed first heartbeat, so a write waits this long for the list.
+const HOLD_WHILE_LOADING: Duration = Duration::from_secs(8);
 
-/// The cluster's futures are boxed, so that they do not enlarge one node's requests.
-pub(crate) enum Store {
-    Single(Arc<Single>),
-    Cluster(Box<Cluster>),
+pub(crate) struct Store {
+    published: Arc<Published>,
+    backend: Backend,
+    clock: Clock,
+    life: Duration,
+    /// Held through an edit of the catalog, so that none is lost.
+    editing: tokio::sync::Mutex<()>,
 }
 
-/// The right to run a round that no other node runs.
-pub(crate) struct Lease(i64);
+/// A cluster's futures are boxed, so that they do not enlarge those of one node's requests.
+enum Backend {
+    Single(Arc<Single>),
+    Cluster(Box<Cluster<Valkey>>),
+}
 
+/// Its life.
 impl Store {
-    /// A cluster's catalog is empty here, and comes with its list.
-    pub(crate) async fn open(
-        settings: &Settings,
-        clock: Clock,
-    ) -> Result<(Self, Catalog), StartError> {
-        if let Some(url) = &settings.valkey {
-            let cluster = Cluster::open(url, settings, clock).await?;
-            return Ok((Self::Cluster(Box::new(cluster)), Catalog::default()));
-        }
-        let (single, catalog) = Single::open(settings, clock)?;
-        Ok((Self::Single(Arc::new(single)), catalog))
-    }
-
-    pub(crate) async fn put(
-        &self,
-        app: &LiveApp,
-        listing: &Listing,
-        life: Duration,
-    ) -> Result<Check, Refusal> {
-        match self {
-            Self::Single(single) => single.put(app, listing, life),
-            Self::Cluster(cluster) => Box::pin(cluster.put(app, listing)).await,
-        }
-    }
-
-    pub(crate) async fn remove(
-        &self,
-        app: &LiveApp,
-        id: &str,
-        source: IpAddr,
-    ) -> Result<bool, Refusal> {
-        match self {
-            Self::Single(_) => app.state.fleet.write().delist(id, source),
-            Self::Cluster(cluster) => Box::pin(cluster.remove(app, id, source)).await,
-        }
-    }
-
-    /// Whether this node is to run the round. If not, the ticket needs nothing more.
-    pub(crate) async fn begin_round(&self, app: &LiveApp, ticket: &Ticket) -> Option<Lease> {
-        match self {
-            Self::Single(_) => app.state.fleet.read().holder(ticket).map(|_| Lease(0)),
-            Self::Cluster(cluster) => Box::pin(cluster.begin_round(app, ticket)).await,
-        }
-    }
-
-    pub(crate) async fn finish_round(
-        &self,
-        app: &LiveApp,
-        ticket: &Ticket,
-        lease: Lease,
-        outcome: Result<(), Failure>,
-    ) {
-        match self {
-            Self::Single(single) => single.finish_round(app, ticket, outcome),
-            Self::Cluster(cluster) => {
-                Box::pin(cluster.finish_round(app, ticket, lease, outcome)).await;
+    /// One node's catalog is in force on return. A cluster's comes with its list.
+    pub(crate) async fn open(settings: &Settings, clock: Clock) -> Result<Self, StartError> {
+        let published = Arc::<Published>::default();
+        let backend = match &settings.valkey {
+            Some(url) => {
+                let valkey = Valkey::open(url, settings).await?;
+                let cluster =
+                    Cluster::new(valkey, published.clone(), settings.server_ttl, rand::make_rng());
+                Backend::Cluster(Box::new(cluster))
             }
+            None => {
+                let single = Single::open(settings, clock.clone(), published.clone()).await?;
+                Backend::Single(Arc::new(single))
+            }
+        };
+        let life = settings.server_ttl;
+        Ok(Self { published, backend, clock, life, editing: tokio::sync::Mutex::default() })
+    }
+
+    /// Loads the list, and does the store's work until the service stops.
+    pub(crate) async fn run(&self) {
+        match &self.backend {
+            Backend::Single(single) => single.run().await,
+            Backend::Cluster(cluster) => cluster.run().await,
         }
     }
 
-    /// Returns once the changed catalog is durable and in force. `change` may run again.
-    pub(crate) async fn edit<T>(
-        &self,
-        service: &Service,
-        change: impl Fn(&mut Catalog) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        match self {
-            Self::Single(single) => {
-                let before = service.directory.load_full();
-                let mut catalog = before.catalog.clone();
-                let result = change(&mut catalog)?;
-                single.save_catalog(&before.catalog, &catalog).await?;
-                service.adopt(catalog);
-                Ok(result)
-            }
-            Self::Cluster(cluster) => cluster.edit(service, change).await,
+    /// Does this node's own chores on the list until the service stops.
+    pub(crate) async fn run_upkeep(&self) {
+        upkeep::run(&self.published, &self.clock).await;
+    }
+
+    pub(crate) async fn close(&self) {
+        if let Backend::Single(single) = &self.backend {
+            single.close().await;
         }
+    }
+}
+
+/// Reading.
+impl Store {
+    /// What is in force.
+    pub(crate) fn current(&self) -> Arc<LiveCatalog> {
+        self.published.current()
+    }
+
+    pub(crate) fn events(&self) -> &Events {
+        &self.published.events
+    }
+
+    /// The time by the clock that the registries are on.
+    pub(crate) fn now(&self) -> Moment {
+        match &self.backend {
+            Backend::Single(single) => single.now(),
+            Backend::Cluster(cluster) => cluster.now(),
+        }
+    }
+
+    pub(crate) async fn loaded(&self) {
+        self.published.loaded.wait().await;
+    }
+
+    pub(crate) fn if_loaded(&self) -> Result<(), Refusal> {
+        self.published.loaded.get().copied().ok_or_else(Refusal::loading)
+    }
+
+    /// Waits a while for the list, unless that is known to be no use.
+    pub(crate) async fn until_loaded(&self) -> Result<(), Refusal> {
+        if !self.published.loaded.initialized() {
+            self.if_writable()?;
+            // Boxed, to keep the future of every other request small.
+            _ = Box::pin(tokio::time::timeout(HOLD_WHILE_LOADING, self.loaded())).await;
+        }
+        self.if_loaded()
+    }
+
+    /// Whether a load balancer should send requests here.
+    pub(crate) fn is_ready(&self) -> bool {
+        let is_outdated = matches!(&self.backend, Backend::Cluster(node) if node.is_outdated());
+        self.published.loaded.initialized() && !is_outdated
+    }
+
+    /// Fails if writes are known to fail.
+    pub(crate) fn if_writable(&self) -> Result<(), Refusal> {
+        match &self.backend {
+            Backend::Single(_) => Ok(()),
+            Backend::Cluster(cluster) => cluster.if_writable(),
+        }
+    }
+
+    /// How long ago the list was last known to be current, if that is too long to call it so.
+    pub(crate) fn stale_seconds(&self) -> Option<u32> {
+        match &self.backend {
+            Backend::Single(_) => None,
+            Backend::Cluster(cluster) => cluster.stale_seconds(),
+        }
+    }
+
+    /// The names of what is failing, for `/health`.
+    pub(crate) fn degraded(&self) -> impl Iterator<Item = &'static str> {
+        let loading = (!self.published.loaded.initialized()).then_some("loading");
+        let backend = match &self.backend {
+            Backend::Single(single) => single.degraded(),
+            Backend::Cluster(cluster) => cluster.degraded(),
+        };
+        loading.into_iter().chain(backend)
     }
 
     /// Returns once all that other nodes have acknowledged is in force here.
     pub(crate) async fn catch_up(&self) -> Result<(), Refusal> {
-        match self {
-            Self::Single(_) => Ok(()),
-            Self::Cluster(cluster) => Box::pin(cluster.catch_up()).await,
-        }
-    }
-
-    /// Fails if the store is known to be out of reach, so that waiting for it is no use.
-    pub(crate) fn if_reachable(&self) -> Result<(), Refusal> {
-        match self {
-            Self::Single(_) => Ok(()),
-            Self::Cluster(cluster) => cluster.if_reachable(),
-        }
-    }
-
-    pub(crate) fn degraded(&self) -> Option<&'static str> {
-        match self {
-            Self::Single(single) => single.degraded(),
-            Self::Cluster(cluster) => cluster.degraded(),
+        match &self.backend {
+            Backend::Single(_) => Ok(()),
+            Backend::Cluster(cluster) => Box::pin(cluster.catch_up()).await,
         }
     }
 }
 
-/// Loads the list, and does the store's work until the service stops.
-pub(crate) async fn run(service: Arc<Service>) {
-    match &service.store {
-        Store::Single(single) => single::run(&service, single).await,
-        Store::Cluster(cluster) => cluster::run(&service, cluster).await,
+/// Writing. Each of these returns once its change is in force on this node.
+impl Store {
+    /// Stores a heartbeat, and says what its host is to be told.
+    pub(crate) async fn put(
+        &self,
+        grant: &Grant<'_>,
+        listing: Listing,
+    ) -> Result<HeartbeatAnswer, Refusal> {
+        let life = self.life;
+        // Most heartbeats change nothing, and then a cluster's log need not carry the row.
+        if matches!(self.backend, Backend::Cluster(_)) && grant.app.read().await.holds(&listing) {
+            let Listing { source, digest, .. } = listing;
+            let server_id = listing.row.server_id.clone();
+            let renew = Command::Renew { server_id, source, digest, life };
+            if let Reply::Accepted { mode, reachability } =
+                self.commit(grant.app, &renew, Some(grant.hash)).await?
+            {
+                return Ok(listing.answer(mode, reachability, life));
+            }
+        }
+        let put = Command::Put { listing, life };
+        match (self.commit(grant.app, &put, Some(grant.hash)).await?, put) {
+            (Reply::Accepted { mode, reachability }, Command::Put { listing, .. }) => {
+                Ok(listing.answer(mode, reachability, life))
+            }
+            (reply, _) => unreachable!("a put is accepted or refused, and not {reply:?}"),
+        }
     }
-}
 
-pub(crate) async fn close(service: &Arc<Service>) {
-    if let Store::Single(single) = &service.store {
-        single::close(service, single).await;
+    /// Removes a server for its host, and says whether there was one.
+    pub(crate) async fn delist(
+        &self,
+        grant: &Grant<'_>,
+        server_id: String,
+        source: IpAddr,
+    ) -> Result<bool, Refusal> {
+        let delist = Command::Delist { server_id, source };
+        Ok(self.commit(grant.app, &delist, Some(grant.hash)).await? == Reply::Done)
+    }
+
+    /// Applies a command of the service's own.
+    pub(crate) async fn apply(&self, app: &LiveApp, command: &Command) -> Result<Reply, Refusal> {
+        self.commit(app, command, None).await
+    }
+
+    /// A cluster may find that its catalog was out of date, and then checks `token` again.
+    async fn commit(
+        &self,
+        app: &LiveApp,
+        command: &Command,
+        token: Option<TokenHash>,
+    ) -> Result<Reply, Refusal> {
+        match &self.backend {
+            Backend::Single(single) => single.apply(app, command).await,
+            Backend::Cluster(cluster) => {
+                Box::pin(cluster.apply(&app.public_id, command, token)).await
+            }
+        }
+    }
+
+    /// Changes the catalog. When this succeeds the change is durable and in force, and every server
+    /// that it forbids has gone. When it fails nothing has changed, unless the refusal says so.
+    /// `edit` runs again whenever another node's edit came first.
+    pub(crate) async fn edit<T: Send + 'static>(
+        self: &Arc<Self>,
+        edit: impl Fn(&mut Draft) -> Result<T, Refusal> + Send + Sync + 'static,
+    ) -> Result<T, Refusal> {
+        self.until_loaded().await?;
+        let store = self.clone();
+        // It has a task of its own, since a caller who hangs up must not stop it halfway.
+        let task = tokio::spawn(async move { store.edit_in_turn(Arc::new(edit)).await });
+        task.await.map_err(|error| Refusal::Unavailable(format!("the change failed: {error}")))?
+    }
+
+    async fn edit_in_turn<T: Send + 'static>(
+        &self,
+        edit: Arc<impl Fn(&mut Draft) -> Result<T, Refusal> + Send + Sync + 'static>,
+    ) -> Result<T, Refusal> {
+        let _turn = self.editing.lock().await;
+        loop {
+            self.catch_up().await?;
+            let base = self.current();
+            let (edit, mut draft) = (edit.clone(), Draft::of(&base.catalog));
+            // An import may be as large as the catalog.
+            let (result, draft) = off_workers(move || (edit(&mut draft), draft)).await;
+            let result = result?;
+            let (catalog, changes) = draft.into_parts();
+            let changed_apps: BTreeSet<&str> =
+                changes.iter().filter_map(Change::app_with_new_rules).collect();
+            let changed_apps = changed_apps.into_iter().map(str::to_owned).collect();
+            let is_made = match &self.backend {
+                Backend::Single(single) => {
+                    single.commit(catalog, changes, &changed_apps).await?;
+                    true
+                }
+                Backend::Cluster(cluster) => {
+                    let records =
+                        off_workers(move || changes.iter().map(Change::to_record).collect());
+                    cluster.commit(&base.version, records.await).await?
+                }
+            };
+            if is_made {
+                self.finish_sweeps(&changed_apps).await;
+                return Ok(result);
+            }
+        }
+    }
+
+    /// Requests are served between the ticks. If one fails, the change has been made all the same,
+    /// and the sweep goes on once the store is back.
+    async fn finish_sweeps(&self, apps: &BTreeSet<String>) {
+        for public_id in apps {
+            while let Some(app) = self.current().app(public_id).cloned()
+                && app.read().await.is_sweeping()
+            {
+                if self.apply(&app, &Command::Tick).await.is_err() {
+                    return;
+                }
+                tokio::task::yield_now().await;
+            }
+        }
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Certificate, Shown, certificate};
-use crate::StartError;
+use crate::start_error::StartError;
 use crate::store::folder;
 
 /// rustls-acme waits for an answer for ever, and for a renewal on a clock that stops while the

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Certificate, Shown};
-use crate::StartError;
+use crate::start_error::StartError;
 
 /// Contents are compared, since renewals swap links and folders in ways that watchers miss.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);

@@ -21,7 +21,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use crate::{StartError, clock};
+use crate::clock;
+use crate::start_error::StartError;
 
 /// Where the certificate comes from.
 #[derive(Clone, Debug)]

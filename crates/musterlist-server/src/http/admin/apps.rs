@@ -5,17 +5,20 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
+use axum::response::Response;
 use musterlist_api::Invalid;
-use musterlist_api::admin::{AppChange, AppStatus, CreatedApp, LiveServers, Sample};
-use musterlist_index::Scope;
+use musterlist_api::admin::{App, AppChange, AppStatus, CreatedApp, LiveServers, Sample};
+use musterlist_index::{Counts, Scope};
 
-use super::{Admin, Input, tokens};
-use crate::directory::LiveApp;
+use super::input::{Admin, Input};
+use super::tokens;
 use crate::http::list;
-use crate::http::reply::Json;
+use crate::http::reply::{Json, large_json};
 use crate::http::request::{self, Caller, Segments};
+use crate::http::service::Service;
+use crate::http::slow_queue::select_in_steps;
 use crate::refusal::Refusal;
-use crate::service::Service;
+use crate::store::{LiveApp, LiveCatalog};
 use crate::{clock, secret};
 
 /// The service's public URL, as the caller would reach it.
@@ -33,13 +36,17 @@ impl FromRequestParts<Arc<Service>> for ServiceUrl {
     }
 }
 
-fn live_app(service: &Service, id_or_name: &str) -> Result<LiveApp, Refusal> {
-    let directory = service.directory.load();
-    Ok(directory.apps[&directory.catalog.app(id_or_name)?.app.public_id].clone())
+fn live_app<'a>(live: &'a LiveCatalog, id_or_name: &str) -> Result<&'a LiveApp, Refusal> {
+    let public_id = live.catalog.find_app(id_or_name)?.public_id();
+    Ok(live.app(public_id).expect("each app of a catalog in force is live"))
 }
 
-fn status(live: &LiveApp, ServiceUrl(url): &ServiceUrl) -> AppStatus {
-    let (app, counts) = (live.rules.app.clone(), live.state.fleet.read().index().counts());
+/// An app that was just made may not be in force yet on a node that has lost its cluster since.
+async fn status(service: &Service, app: App, ServiceUrl(url): &ServiceUrl) -> AppStatus {
+    let counts = match service.store.current().app(&app.public_id) {
+        Some(live) => live.read().await.index().counts(),
+        None => Counts::default(),
+    };
     AppStatus {
         list_url: format!("{url}/v1/apps/{}/servers", app.public_id),
         service_url: url.clone(),
@@ -50,16 +57,26 @@ fn status(live: &LiveApp, ServiceUrl(url): &ServiceUrl) -> AppStatus {
     }
 }
 
+async fn find_status(service: &Service, app: &str, url: &ServiceUrl) -> Result<AppStatus, Refusal> {
+    let app = App::clone(&service.store.current().catalog.find_app(app)?.rules.app);
+    Ok(status(service, app, url).await)
+}
+
 /// Every app, by name.
 #[utoipa::path(
     get, path = "/admin/v1/apps", tag = "admin", security(("adminToken" = [])),
     responses((status = 200, body = Vec<AppStatus>)),
 )]
-pub(super) async fn list_apps(State(service): Admin, url: ServiceUrl) -> Json<Vec<AppStatus>> {
-    let mut apps: Vec<_> =
-        service.directory.load().apps.values().map(|a| status(a, &url)).collect();
-    apps.sort_by_cached_key(|status| status.app.name.to_lowercase());
-    Json(apps)
+pub(super) async fn list_apps(State(service): Admin, url: ServiceUrl) -> Response {
+    let mut apps = Vec::new();
+    for record in service.store.current().catalog.apps() {
+        apps.push(status(&service, App::clone(&record.rules.app), &url).await);
+    }
+    large_json(move || {
+        apps.sort_by_cached_key(|status| status.app.name.to_lowercase());
+        apps
+    })
+    .await
 }
 
 /// Creates an app and its first token.
@@ -74,11 +91,12 @@ pub(super) async fn create_app(
 ) -> Result<(StatusCode, Json<CreatedApp>), Refusal> {
     let (fresh_id, issued, date) = (secret::random("dscp_", 32), tokens::issue(), clock::date());
     let token = issued.clone();
-    let edit = service.edit(move |catalog| {
-        let id = catalog.create_app(settings.clone(), &fresh_id, date)?;
-        catalog.add_token(&id, &token, None, date).map(|()| id)
+    let edit = service.store.edit(move |draft| {
+        let app = draft.create_app(settings.clone(), &fresh_id, date)?;
+        draft.add_token(&app.public_id, &token, None, date)?;
+        Ok(app)
     });
-    let status = status(&live_app(&service, &edit.await?)?, &url);
+    let status = status(&service, edit.await?, &url).await;
     Ok((StatusCode::CREATED, Json(CreatedApp { status, issued })))
 }
 
@@ -92,7 +110,7 @@ pub(super) async fn show_app(
     url: ServiceUrl,
     Segments(app): Segments<String>,
 ) -> Result<Json<AppStatus>, Refusal> {
-    Ok(Json(status(&live_app(&service, &app)?, &url)))
+    find_status(&service, &app, &url).await.map(Json)
 }
 
 /// Changes an app's settings. Live servers that they forbid are removed at once.
@@ -107,11 +125,8 @@ pub(super) async fn change_app(
     Segments(app): Segments<String>,
     Input(change): Input<AppChange>,
 ) -> Result<Json<AppStatus>, Refusal> {
-    let edit = service.edit(move |catalog| {
-        let changed = catalog.app(&app)?.app.clone().changed(change.clone())?;
-        Ok(catalog.put_app(changed)?.app.public_id.clone())
-    });
-    Ok(Json(status(&live_app(&service, &edit.await?)?, &url)))
+    let changed = service.store.edit(move |draft| draft.change_app(&app, change.clone())).await?;
+    Ok(Json(status(&service, changed, &url).await))
 }
 
 /// Deletes an app with its tokens, bans and servers.
@@ -125,9 +140,9 @@ pub(super) async fn delete_app(
     url: ServiceUrl,
     Segments(app): Segments<String>,
 ) -> Result<Json<AppStatus>, Refusal> {
-    let status = status(&live_app(&service, &app)?, &url);
+    let status = find_status(&service, &app, &url).await?;
     let id = status.app.public_id.clone();
-    service.edit(move |catalog| Ok(catalog.apps.remove(&id))).await?;
+    service.store.edit(move |draft| draft.delete_app(&id)).await?;
     Ok(Json(status))
 }
 
@@ -151,11 +166,14 @@ pub(super) async fn live_servers(
         Some("hidden") => Scope::Hidden,
         Some(_) => return Err(Invalid::new("show", "must be all, listed or hidden").into()),
     };
-    let (app, query) = (live_app(&service, &app)?, list::parse(&service, &uri)?.query);
-    let (fleet, now) = (app.state.fleet.read(), service.clock.now());
-    let selection = fleet.index().select(&query, scope);
-    let servers = selection.slots.iter().filter_map(|&slot| fleet.describe(slot, now)).collect();
-    Ok(Json(LiveServers { servers, total_servers: selection.total }))
+    let live = service.store.current();
+    let (app, query) = (live_app(&live, &app)?, list::parse(&service, &live.catalog, &uri)?.query);
+    let page = select_in_steps(app, &query, scope, |registry, selection| {
+        let (rows, now) = (selection.row_ids.iter(), service.store.now());
+        let servers = rows.filter_map(|&row_id| registry.describe(row_id, now)).collect();
+        LiveServers { servers, total_servers: selection.total }
+    });
+    Ok(Json(page.await))
 }
 
 /// An app's totals for each minute of the last day, oldest first.
@@ -167,5 +185,5 @@ pub(super) async fn history(
     State(service): Admin,
     Segments(app): Segments<String>,
 ) -> Result<Json<Vec<Sample>>, Refusal> {
-    Ok(Json(live_app(&service, &app)?.state.history.lock().samples()))
+    Ok(Json(live_app(&service.store.current(), &app)?.local.history.lock().samples()))
 }

@@ -2,11 +2,12 @@
 
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
+use axum::response::Response;
 use musterlist_api::Invalid;
 use musterlist_api::admin::{Ban, BanTarget};
 
-use super::{Admin, Input};
-use crate::http::reply::Json;
+use super::input::{Admin, Input};
+use crate::http::reply::{Json, large_json};
 use crate::http::request::{self, Segments};
 use crate::refusal::Refusal;
 
@@ -18,8 +19,9 @@ use crate::refusal::Refusal;
 pub(super) async fn list_bans(
     State(service): Admin,
     Segments(app): Segments<String>,
-) -> Result<Json<Vec<Ban>>, Refusal> {
-    Ok(Json(service.directory.load().catalog.app(&app)?.bans.values().cloned().collect()))
+) -> Result<Response, Refusal> {
+    let bans = service.store.current().catalog.find_app(&app)?.rules.bans.clone();
+    Ok(large_json(move || bans.sorted()).await)
 }
 
 /// Adds a ban, or changes its reason. Matching servers are removed at once.
@@ -33,11 +35,9 @@ pub(super) async fn add_ban(
     Input(ban): Input<Ban>,
 ) -> Result<(StatusCode, Json<Ban>), Refusal> {
     ban.check()?;
-    let edit = service.edit(move |catalog| {
-        catalog.app_mut(&app)?.bans.insert(ban.target.clone(), ban.clone());
-        Ok(ban.clone())
-    });
-    Ok((StatusCode::CREATED, Json(edit.await?)))
+    let stored = ban.clone();
+    service.store.edit(move |draft| draft.put_ban(&app, stored.clone())).await?;
+    Ok((StatusCode::CREATED, Json(ban)))
 }
 
 /// Lifts a ban. The target is in the query, since proxies mangle a slash in a path.
@@ -53,9 +53,5 @@ pub(super) async fn remove_ban(
 ) -> Result<Json<Ban>, Refusal> {
     let target = request::parameter(&uri, "target");
     let target: BanTarget = target.ok_or_else(|| Invalid::new("target", "is required"))?.parse()?;
-    let edit = service.edit(move |catalog| {
-        let lifted = catalog.app_mut(&app)?.bans.remove(&target);
-        lifted.ok_or_else(|| Refusal::NotFound(format!("this app has no ban on {target}")))
-    });
-    edit.await.map(Json)
+    service.store.edit(move |draft| draft.lift_ban(&app, &target)).await.map(Json)
 }

@@ -4,7 +4,7 @@ use axum::extract::State;
 use musterlist_api::Location;
 use musterlist_api::admin::NewLocation;
 
-use super::{Admin, Input};
+use super::input::{Admin, Input};
 use crate::http::reply::Json;
 use crate::http::request::Segments;
 use crate::refusal::Refusal;
@@ -15,7 +15,7 @@ use crate::refusal::Refusal;
     responses((status = 200, body = Vec<Location>)),
 )]
 pub(super) async fn list_locations(State(service): Admin) -> Json<Vec<Location>> {
-    Json(service.locations().locations)
+    Json(service.store.current().catalog.locations().cloned().collect())
 }
 
 /// Adds or replaces a location.
@@ -32,8 +32,8 @@ pub(super) async fn put_location(
     let name = name.unwrap_or_else(|| id.clone());
     let location = Location { id, name, ping_url, enabled: enabled.unwrap_or(true) };
     location.check()?;
-    let edit = service.edit(move |catalog| {
-        catalog.locations.insert(location.id.clone(), location.clone());
+    let edit = service.store.edit(move |draft| {
+        draft.put_location(location.clone());
         Ok(location.clone())
     });
     edit.await.map(Json)
@@ -49,9 +49,5 @@ pub(super) async fn remove_location(
     State(service): Admin,
     Segments(id): Segments<String>,
 ) -> Result<Json<Location>, Refusal> {
-    let edit = service.edit(move |catalog| {
-        let removed = catalog.locations.remove(&id);
-        removed.ok_or_else(|| Refusal::NotFound(format!("no location has the id {id:?}")))
-    });
-    edit.await.map(Json)
+    service.store.edit(move |draft| draft.remove_location(&id)).await.map(Json)
 }

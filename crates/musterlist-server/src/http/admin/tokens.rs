@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use musterlist_api::admin::{IssuedToken, NewToken, Token};
 
-use super::{Admin, Input};
+use super::input::{Admin, Input};
 use crate::http::reply::Json;
 use crate::http::request::Segments;
 use crate::refusal::Refusal;
@@ -23,8 +23,8 @@ pub(super) async fn list_tokens(
     State(service): Admin,
     Segments(app): Segments<String>,
 ) -> Result<Json<Vec<Token>>, Refusal> {
-    let directory = service.directory.load();
-    let records = directory.catalog.app(&app)?.tokens.values();
+    let live = service.store.current();
+    let records = live.catalog.find_app(&app)?.tokens.values();
     let mut tokens: Vec<Token> = records.map(|record| record.token.clone()).collect();
     tokens.sort_by_key(|token| token.created_at);
     Ok(Json(tokens))
@@ -42,8 +42,8 @@ pub(super) async fn create_token(
     Input(new): Input<NewToken>,
 ) -> Result<(StatusCode, Json<IssuedToken>), Refusal> {
     let (issued, date) = (issue(), clock::date());
-    let edit = service.edit(move |catalog| {
-        catalog.add_token(&app, &issued, new.location.clone(), date).map(|()| issued.clone())
+    let edit = service.store.edit(move |draft| {
+        draft.add_token(&app, &issued, new.location.clone(), date).map(|()| issued.clone())
     });
     Ok((StatusCode::CREATED, Json(edit.await?)))
 }
@@ -59,12 +59,5 @@ pub(super) async fn revoke_token(
     State(service): Admin,
     Segments((app, token_id)): Segments<(String, String)>,
 ) -> Result<Json<Token>, Refusal> {
-    let edit = service.edit(move |catalog| {
-        // The id is not repeated, in case someone gave the secret in its place.
-        let unknown = || Refusal::NotFound("this app has no token with that id (tok_...)".into());
-        let record = catalog.app_mut(&app)?.tokens.get_mut(&token_id).ok_or_else(unknown)?;
-        record.token.revoked = true;
-        Ok(record.token.clone())
-    });
-    edit.await.map(Json)
+    service.store.edit(move |draft| draft.revoke_token(&app, &token_id)).await.map(Json)
 }

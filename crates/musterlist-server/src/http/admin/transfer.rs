@@ -1,11 +1,12 @@
 //! Moves the whole catalog out of a service and into another.
 
 use axum::extract::State;
+use axum::response::Response;
 use musterlist_api::admin::Holdings;
 
-use super::{Admin, Input};
+use super::input::{Admin, Input};
 use crate::catalog::Export;
-use crate::http::reply::Json;
+use crate::http::reply::{Json, large_json};
 use crate::refusal::Refusal;
 
 /// Every app, token, ban and location.
@@ -13,8 +14,9 @@ use crate::refusal::Refusal;
     get, path = "/admin/v1/export", tag = "admin", security(("adminToken" = [])),
     responses((status = 200, body = Export)),
 )]
-pub(super) async fn export(State(service): Admin) -> Json<Export> {
-    Json(service.directory.load().catalog.export())
+pub(super) async fn export(State(service): Admin) -> Response {
+    let catalog = service.store.current().catalog.clone();
+    large_json(move || Export::of(&catalog)).await
 }
 
 /// Adds all that an export holds, or nothing. Its settings win; nothing is removed or unrevoked.
@@ -27,13 +29,14 @@ pub(super) async fn import(
     State(service): Admin,
     Input(export): Input<Export>,
 ) -> Result<Json<Holdings>, Refusal> {
-    let edit = service.edit(move |catalog| {
-        catalog.import(export.clone())?;
+    let edit = service.store.edit(move |draft| {
+        export.add_to(draft)?;
+        let catalog = draft.catalog();
         Ok(Holdings {
-            apps: catalog.apps.len(),
-            tokens: catalog.apps.values().map(|record| record.tokens.len()).sum(),
-            bans: catalog.apps.values().map(|record| record.bans.len()).sum(),
-            locations: catalog.locations.len(),
+            apps: catalog.apps().len(),
+            tokens: catalog.apps().map(|record| record.tokens.size()).sum(),
+            bans: catalog.apps().map(|record| record.rules.bans.count()).sum(),
+            locations: catalog.locations().len(),
         })
     });
     edit.await.map(Json)

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use libdeflater::{CompressionLvl, Compressor};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::http::list::{accepts_gzip, gzip_with};
+use crate::http::compression::{accepts_gzip, gzip_with};
 
 pub(super) struct File {
     plain: Bytes,

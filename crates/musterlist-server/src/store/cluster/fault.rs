@@ -7,7 +7,7 @@ use redis::{ErrorKind, RedisError};
 use crate::refusal::Refusal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Cause {
+pub(in crate::store) enum Cause {
     Unreachable,
     /// A wrong password, a missing permission or an untrusted certificate.
     Denied,
@@ -15,16 +15,18 @@ pub(super) enum Cause {
     Full,
     /// Its settings would lose our data.
     Unsafe,
-    /// Part of the stream is missing, so the node has to load again.
+    /// The node cannot get from its copy to the log's head, so it has to load again.
     Behind,
-    /// It holds apps that cannot be joined with the node's.
-    Conflict,
+    /// The store's catalog and the node's each have a change that the other lacks.
+    Forked,
+    /// The cluster has moved on to a version that this node does not know.
+    Outdated,
     Other,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
-pub(super) struct Fault {
+pub(in crate::store) struct Fault {
     pub(super) cause: Cause,
     detail: String,
 }
@@ -39,7 +41,8 @@ impl Cause {
             Self::Full => "valkey-full",
             Self::Unsafe => "valkey-unsafe",
             Self::Behind => "valkey-behind",
-            Self::Conflict => "valkey-conflict",
+            Self::Forked => "valkey-conflict",
+            Self::Outdated => "outdated",
             Self::Other => "valkey-error",
         }
     }
@@ -47,7 +50,7 @@ impl Cause {
     /// Strangers read this, so it has no detail.
     pub(super) fn refusal(self) -> Refusal {
         let cure = match self {
-            Self::Conflict => "an operator must rename the new app, through a node that is healthy",
+            Self::Forked | Self::Outdated => "an operator must look at this node's log",
             _ => "try again soon",
         };
         Refusal::Unavailable(format!("the store did not confirm this ({}): {cure}", self.word()))
@@ -57,6 +60,17 @@ impl Cause {
 impl Fault {
     pub(super) fn new(cause: Cause, detail: impl Display) -> Self {
         Self { cause, detail: detail.to_string() }
+    }
+
+    pub(super) fn behind(detail: impl Display) -> Self {
+        Self::new(Cause::Behind, detail)
+    }
+
+    pub(super) fn outdated(what: &str, theirs: u32, ours: u32) -> Self {
+        let detail = format_args!(
+            "the cluster has {what} {theirs}, and this musterlist knows only {ours}: upgrade it"
+        );
+        Self::new(Cause::Outdated, detail)
     }
 
     pub(super) fn unreadable(cause: impl Display) -> Self {

@@ -23,7 +23,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     runtime::run(args.log, async |stop| {
         let is_own_token = settings.admin_token.is_none();
         let data = settings.data.clone();
-        let server = Server::start(settings, Clock::new()).await?;
+        let mut server = Server::start(settings, Clock::new()).await?;
         tracing::info!(url = %server.url(), admin = %server.admin_url(), "listening");
         if args.demo {
             demo::start(&server, is_own_token).await?;
@@ -42,10 +42,16 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
                  --dev lists servers on this machine and checks nothing; leave it out for a real game."
             ));
         }
-        stop.await;
+        let status = tokio::select! {
+            () = stop => ExitCode::SUCCESS,
+            cause = server.failed() => {
+                tracing::error!(cause, "a part of the service has failed, so it ends to be restarted");
+                ExitCode::FAILURE
+            }
+        };
         tracing::info!("stopping");
         server.stop().await;
-        Ok(ExitCode::SUCCESS)
+        Ok(status)
     })
 }
 
@@ -79,8 +85,9 @@ pub(crate) fn run_beacon(args: BeaconArgs) -> anyhow::Result<ExitCode> {
     runtime::run(runtime::LogFormat::Text, async |stop| {
         let (_, url, beacon) = musterlist_server::serve_latency_beacon(&settings)?;
         tracing::info!(%url, "listening");
-        tokio::spawn(beacon);
-        stop.await;
-        Ok(ExitCode::SUCCESS)
+        tokio::select! {
+            () = stop => Ok(ExitCode::SUCCESS),
+            ended = tokio::spawn(beacon) => anyhow::bail!("it has stopped serving: {ended:?}"),
+        }
     })
 }

@@ -3,6 +3,11 @@
 use std::io;
 use std::pin::Pin;
 
+use tracing_appender::non_blocking::NonBlockingBuilder;
+
+/// Lines beyond these are dropped.
+const WAITING_LINES: usize = 4096;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum LogFormat {
     Text,
@@ -16,7 +21,11 @@ pub(super) fn run<T>(
     format: LogFormat,
     service: impl AsyncFnOnce(Stop) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
+    // A thread of its own writes the log, so a reader that has stalled holds up no request. The
+    // guard gives that thread a moment to finish when this function returns.
+    let (writer, _guard) =
+        NonBlockingBuilder::default().buffered_lines_limit(WAITING_LINES).finish(io::stderr());
+    let log = tracing_subscriber::fmt().with_writer(writer).with_target(false);
     // A log that cannot be written, as on a full disk, must not stop the service.
     let log = log.log_internal_errors(false);
     match format {

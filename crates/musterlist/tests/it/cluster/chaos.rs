@@ -138,7 +138,7 @@ fn every_list_equals_what_was_acknowledged() {
                     sleep(Duration::from_millis(100));
                     nodes[victim].process.signal("STOP");
                     traffic.await_progress();
-                    valkey.run(&format!("XTRIM {{musterlist}}:changes MAXLEN {}", victim));
+                    valkey.run(&format!("XTRIM {{musterlist}}:log MAXLEN {}", victim));
                     nodes[victim].process.signal("CONT");
                     traffic.nodes.write().unwrap()[victim] = nodes[victim].api.clone();
                     nodes[victim].process.line_with("fell behind");

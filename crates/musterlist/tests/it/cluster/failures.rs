@@ -92,7 +92,7 @@ fn a_node_that_fell_behind_the_stream_loads_again() {
     assert_eq!(near.delist(&app, "192.0.2.1", "dead").0, 200);
     let other = near.create_app("other", json!({}));
     near.list_server(&app, "new");
-    valkey.run("XTRIM {musterlist}:changes MAXLEN 1");
+    valkey.run("XTRIM {musterlist}:log MAXLEN 1");
     relay.lead_to(&valkey);
     far.await_ids(&app, &["live", "new"]);
     far.process.line_with("fell behind");

@@ -1,0 +1,157 @@
+//! Which addresses may be listed and probed, and which of them count as one sender.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry::Occupied;
+use std::iter;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+
+/// A /48 is allowed this many times what one of its /64s is.
+pub const SITE_FACTOR: u32 = 16;
+
+/// Who can reach an address, which decides whether it is listed and probed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AddressKind {
+    /// Anyone on the internet.
+    Public,
+    /// Reachable from nearby only, which may be the operator's own network.
+    Private,
+    /// Accepted so that pasted examples work, and never probed.
+    Documentation,
+    /// No game is there; link-local is where cloud metadata services live.
+    Unusable,
+}
+
+impl AddressKind {
+    /// The kind of `ip`.
+    pub fn of(ip: IpAddr) -> Self {
+        match ip.to_canonical() {
+            IpAddr::V4(ip) => Self::of_v4(ip),
+            IpAddr::V6(ip) => Self::of_v6(ip),
+        }
+    }
+
+    fn of_v4(ip: Ipv4Addr) -> Self {
+        match ip.octets() {
+            [10 | 127, ..] | [172, 16..=31, ..] | [192, 168, ..] | [100, 64..=127, ..] => {
+                Self::Private
+            }
+            [0 | 224.., ..] | [169, 254, ..] | [192, 0, 0, _] | [198, 18 | 19, ..] => {
+                Self::Unusable
+            }
+            _ if ip.is_documentation() => Self::Documentation,
+            _ => Self::Public,
+        }
+    }
+
+    fn of_v6(ip: Ipv6Addr) -> Self {
+        let embedded =
+            |high: u16, low: u16| Self::of_v4((u32::from(high) << 16 | u32::from(low)).into());
+        match ip.segments() {
+            // NAT64, 6to4 and Teredo, in that order.
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
+            [0x2001, 0, .., high, low] => embedded(!high, !low),
+            [0x2001, 0xdb8, ..] | [0x3fff, ..0x1000, ..] => Self::Documentation,
+            [0x2000..0x4000, ..] => Self::Public,
+            _ if ip.is_loopback() || ip.is_unique_local() => Self::Private,
+            _ => Self::Unusable,
+        }
+    }
+}
+
+/// Whether only an app that allows private addresses accepts `ip`.
+pub fn is_private(ip: IpAddr) -> bool {
+    AddressKind::of(ip) == AddressKind::Private
+}
+
+/// What one sender holds: an IPv4 address, or an IPv6 /64.
+pub fn sender(ip: IpAddr) -> IpNet {
+    IpNet::new_assert(ip, if ip.is_ipv4() { 32 } else { 64 }).trunc()
+}
+
+/// The IPv6 /48 around `ip`, all of which one customer may hold.
+pub fn site(ip: IpAddr) -> Option<IpNet> {
+    ip.is_ipv6().then(|| IpNet::new_assert(ip, 48).trunc())
+}
+
+/// An address of either family as 16 bytes, for hashing.
+pub(crate) fn octets(ip: IpAddr) -> [u8; 16] {
+    match ip {
+        IpAddr::V4(ip) => ip.to_ipv6_mapped().octets(),
+        IpAddr::V6(ip) => ip.octets(),
+    }
+}
+
+/// How many of something each sender holds, and each /48.
+#[derive(Default)]
+pub struct SenderCounts(HashMap<IpNet, u32>);
+
+impl SenderCounts {
+    /// The limit that leaves no room for one more from `ip`, where a sender may hold `limit`.
+    pub fn reached(&self, ip: IpAddr, limit: u32) -> Option<u32> {
+        let mut limits = networks(ip).zip([limit, limit.saturating_mul(SITE_FACTOR)]);
+        limits.find(|(network, limit)| self.0.get(network) >= Some(limit)).map(|(_, limit)| limit)
+    }
+
+    /// Counts one more for `ip`.
+    pub fn add(&mut self, ip: IpAddr) {
+        for network in networks(ip) {
+            *self.0.entry(network).or_default() += 1;
+        }
+    }
+
+    /// Counts one less for `ip`.
+    pub fn remove(&mut self, ip: IpAddr) {
+        for network in networks(ip) {
+            if let Occupied(mut count) = self.0.entry(network) {
+                *count.get_mut() -= 1;
+                if *count.get() == 0 {
+                    count.remove();
+                }
+            }
+        }
+    }
+}
+
+fn networks(ip: IpAddr) -> impl Iterator<Item = IpNet> {
+    iter::once(sender(ip)).chain(site(ip))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_range_is_judged_to_its_edges() {
+        let cases = [
+            (
+                AddressKind::Public,
+                "1.0.0.0 9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 172.15.255.255 \
+                 172.32.0.0 192.0.1.0 198.17.255.255 198.20.0.0 223.255.255.255 2000:: 2a00::1 \
+                 3fff:1000:: 64:ff9b::1.2.3.4 2002:102:304::1 ::ffff:1.2.3.4",
+            ),
+            (
+                AddressKind::Private,
+                "127.0.0.1 127.255.255.254 10.0.0.0 172.16.0.0 172.31.255.255 192.168.1.1 \
+                 100.64.0.0 100.127.255.255 ::1 fc00:: fdff::1 ::ffff:10.0.0.1 64:ff9b::127.0.0.1 \
+                 2002:c0a8:101::1 2001:0:102:304::f5ff:fffe",
+            ),
+            (
+                AddressKind::Documentation,
+                "192.0.2.0 198.51.100.255 203.0.113.7 2001:db8::1 3fff:fff:: 64:ff9b::192.0.2.1",
+            ),
+            (
+                AddressKind::Unusable,
+                "0.0.0.0 0.255.255.255 169.254.169.254 192.0.0.255 198.18.0.0 198.19.255.255 \
+                 224.0.0.1 240.0.0.0 255.255.255.255 :: fe80::1 fec0::1 ff02::1 100::1 4000:: \
+                 ::1.2.3.4 64:ff9b:1::1 64:ff9b::169.254.169.254 2002:a9fe:a9fe:: ::ffff:0.0.0.0",
+            ),
+        ];
+        for (kind, addresses) in cases {
+            for address in addresses.split(' ') {
+                assert_eq!(AddressKind::of(address.parse().unwrap()), kind, "{address}");
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What goes into a registry, and what comes out.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use musterlist_api::{Invalid, VerificationMode};
+use serde::{Deserialize, Serialize};
+
+use crate::{Lease, Listing, Moment, ProbeFailure, Reachability, Rules};
+
+/// A change to a registry. It carries all that decides its outcome, such as a node's flags and its
+/// random numbers, so that every node that applies it decides alike.
+///
+/// A cluster's log holds commands by the position of their variants and fields. So a new variant
+/// goes before `SetRules`, and an old one never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    /// Creates or replaces an entry.
+    Put {
+        /// The heartbeat.
+        listing: Listing,
+        /// How long the entry lives from now.
+        life: Duration,
+    },
+    /// Does what a `Put` would, if its listing is the one that is stored. It is far shorter.
+    Renew {
+        /// The entry's id.
+        server_id: String,
+        /// The listing's source.
+        source: IpAddr,
+        /// The listing's digest.
+        digest: u64,
+        /// How long the entry lives from now.
+        life: Duration,
+    },
+    /// Removes an entry for its host.
+    Delist {
+        /// The entry's id.
+        server_id: String,
+        /// The address that the request came from.
+        source: IpAddr,
+    },
+    /// Asks for the right to run an entry's round of probes, which only the first asker gets.
+    ClaimProbe {
+        /// The entry's id.
+        server_id: String,
+    },
+    /// Reports on a round that was claimed.
+    Verdict {
+        /// The entry's id.
+        server_id: String,
+        /// The end of the round's lease, which names it.
+        lease_end: Moment,
+        /// Why the round failed, or `None` if the server answered.
+        failure: Option<ProbeFailure>,
+        /// A random number, which spreads the next rounds of servers that came together.
+        jitter: u16,
+    },
+    /// Expires a bounded number of entries, and moves a sweep on by a bounded number.
+    Tick,
+    /// Lets nothing expire for a while, since hosts have had no way to report.
+    Resume {
+        /// How long.
+        grace: Duration,
+    },
+    /// Puts new rules in force, and starts the sweep that brings every entry in line with them.
+    /// It is never in a log, where a change of the catalog stands for it.
+    #[serde(skip)]
+    SetRules(Rules),
+}
+
+/// All that came of a command.
+#[derive(Debug, PartialEq)]
+#[must_use]
+pub struct Outcome {
+    /// The answer for whoever gave it.
+    pub result: Result<Reply, Violation>,
+    /// What else happened, in order.
+    pub events: Vec<Event>,
+}
+
+/// The answer to a command that broke no rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// The `Put` or `Renew` was made.
+    Accepted {
+        /// How the app's servers are probed.
+        mode: VerificationMode,
+        /// What probes have shown of this one.
+        reachability: Reachability,
+    },
+    /// The `Renew` named another listing than the stored one, or none is stored. Send a `Put`.
+    ListingNeeded,
+    /// The `ClaimProbe` was the first.
+    Claimed(Lease),
+    /// The `Delist`, `Verdict`, `Tick`, `Resume` or `SetRules` was made.
+    Done,
+    /// There was no such entry to delist, no round to claim, or no such lease.
+    Absent,
+}
+
+/// The rule for which a command was refused. A refused command changes no entry.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Violation {
+    /// The app does not accept the address.
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// In an open app, the row's address is not the sender's, which this holds.
+    #[error("ip must be absent or {0}, the address that this request came from, in an open app")]
+    IpMismatch(IpAddr),
+    /// A ban matches, with this reason.
+    #[error("this server is banned: {}", .0.as_deref().unwrap_or("no reason was given"))]
+    Banned(Option<String>),
+    /// In an open app, the entry is another sender's.
+    #[error("this serverId belongs to another address, which alone can change or remove it")]
+    NotOwner,
+    /// The app holds this many servers, which is its cap.
+    #[error("this app already has its limit of {0} servers: its operator can raise that")]
+    AppCap(u32),
+    /// The sender, or its /48, hosts this many servers, which is its cap.
+    #[error(
+        "this address, or the network around it, already hosts its limit of {0} servers: stop one, \
+         or ask the service's operator to raise the limit for your network"
+    )]
+    AddressCap(u32),
+}
+
+/// Something that a command caused, which concerns others than its sender.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A round of probes has become due at once.
+    ProbeDue,
+    /// An entry has gone.
+    Removed(Removal),
+}
+
+/// Why an entry has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    /// Its host asked.
+    Delisted,
+    /// Its life ended.
+    Expired,
+    /// Another entry took its address, or its place in a full app.
+    Displaced,
+    /// New rules forbid it.
+    Forbidden,
+}

@@ -1,0 +1,48 @@
+//! One app's live servers and every rule about them, as a state machine.
+//!
+//! A [`Registry`] changes only through [`Registry::apply`]. It has no I/O, clock or randomness, so
+//! two registries that are given the same commands at the same times give the same replies. That
+//! is what lets one node and a cluster share these rules.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use musterlist_api::VerificationMode;
+//! use musterlist_api::admin::App;
+//! use musterlist_registry::{Command, Listing, Moment, Registry, Rules};
+//!
+//! let mut app = App::new("dscp_demo".into(), "demo".into(), 0);
+//! app.verification = VerificationMode::None;
+//! let rules = Rules::new(app);
+//! let body = br#"{"name":"Attic","port":7777,"players":3,"maxPlayers":8}"#;
+//! let listing = Listing::parse(body, "203.0.113.9".parse()?, None, &rules)?;
+//!
+//! let (start, life) = (Moment(0), Duration::from_secs(90));
+//! let mut registry = Registry::new(rules);
+//! registry.apply(start, &Command::Put { listing, life }).result?;
+//! assert_eq!(registry.index().counts().listed, 1);
+//!
+//! registry.apply(registry.next_tick(), &Command::Tick).result?;
+//! assert_eq!(registry.index().counts().listed, 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod address;
+mod command;
+mod entry;
+mod listing;
+mod moment;
+mod owners;
+mod probe;
+mod registry;
+mod rules;
+mod snapshot;
+mod table;
+
+pub use command::{Command, Event, Outcome, Removal, Reply, Violation};
+pub use listing::Listing;
+pub use moment::Moment;
+pub use probe::{DueProbe, Lease, ProbeFailure, ProbeTarget, Reachability};
+pub use registry::{Registry, Restorer};
+pub use rules::{Bans, Rules};
+pub use snapshot::{RegistryState, SavedEntry};

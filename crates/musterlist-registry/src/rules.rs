@@ -1,0 +1,148 @@
+//! Which servers one app accepts, whatever else is listed.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use musterlist_api::Invalid;
+use musterlist_api::admin::{App, Ban, BanTarget};
+use rpds::HashTrieMapSync;
+
+use crate::Violation;
+use crate::address::AddressKind;
+
+/// An app's settings and bans. A copy shares the bans with its original, so it is cheap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rules {
+    /// The settings.
+    pub app: Arc<App>,
+    /// Who is kept out.
+    pub bans: Bans,
+}
+
+impl Rules {
+    /// The rules of an app with no bans.
+    pub fn new(app: App) -> Self {
+        Self { app: Arc::new(app), bans: Bans::default() }
+    }
+
+    /// Whether `source` may list the server `id` at `ip`.
+    pub(crate) fn permit(&self, id: &str, ip: IpAddr, source: IpAddr) -> Result<(), Violation> {
+        if let Some(reason) = self.bans.matching(id, ip, source) {
+            return Err(Violation::Banned(reason.clone()));
+        }
+        if self.app.open && ip != source {
+            return Err(Violation::IpMismatch(source));
+        }
+        let rule = match AddressKind::of(ip) {
+            AddressKind::Unusable => {
+                "is link-local, multicast or reserved, so players cannot reach it"
+            }
+            AddressKind::Private if !self.app.allow_private && ip == source => {
+                "is the private address that this request came from. For a local test, allow \
+                 private addresses in the app (app set --allow-private). If a proxy stands in \
+                 front of the service, it is not trusted (serve --trusted-proxy) or sends no \
+                 X-Forwarded-For"
+            }
+            AddressKind::Private if !self.app.allow_private => {
+                "is private, so players cannot reach it: send the public address, or allow \
+                 private addresses in the app (app set --allow-private)"
+            }
+            _ => return Ok(()),
+        };
+        Err(Invalid::new("ip", format_args!("{ip} {rule}")).into())
+    }
+
+    /// How many servers `source` may host in an open app.
+    pub(crate) fn address_cap(&self, source: IpAddr) -> u32 {
+        let around = self.app.network_caps.iter().filter(|(network, _)| network.contains(&source));
+        let narrowest = around.max_by_key(|(network, _)| network.prefix_len());
+        narrowest.map_or(self.app.max_per_address, |(_, &cap)| cap)
+    }
+
+    /// How often `source` may write in an open app: every 5 s for each server that it may host.
+    pub fn writes_a_minute(&self, source: IpAddr) -> u32 {
+        self.address_cap(source).saturating_mul(12).max(120)
+    }
+}
+
+/// What a banned host is told.
+type Reason = Option<String>;
+
+/// An app's bans. The maps are persistent, so one more ban costs the same however many there are.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bans {
+    by_server_id: HashTrieMapSync<String, Reason>,
+    by_network: HashTrieMapSync<IpNet, Reason>,
+    /// How many banned networks have each prefix length. Only these lengths are looked up.
+    prefix_lengths: BTreeMap<u8, usize>,
+}
+
+impl Bans {
+    /// Adds a ban, or replaces its reason.
+    pub fn insert(&mut self, Ban { target, reason }: Ban) {
+        match target {
+            BanTarget::ServerId(id) => self.by_server_id.insert_mut(id, reason),
+            BanTarget::Network(network) => {
+                if !self.by_network.contains_key(&network) {
+                    *self.prefix_lengths.entry(network.prefix_len()).or_default() += 1;
+                }
+                self.by_network.insert_mut(network, reason);
+            }
+        }
+    }
+
+    /// Lifts the ban on exactly `target`, if there is one.
+    pub fn remove(&mut self, target: &BanTarget) {
+        match target {
+            BanTarget::ServerId(id) => _ = self.by_server_id.remove_mut(id),
+            BanTarget::Network(network) => {
+                if self.by_network.remove_mut(network) {
+                    *self.prefix_lengths.entry(network.prefix_len()).or_insert(1) -= 1;
+                    self.prefix_lengths.retain(|_, count| *count > 0);
+                }
+            }
+        }
+    }
+
+    /// The ban on exactly `target`.
+    pub fn get(&self, target: &BanTarget) -> Option<Ban> {
+        let reason = match target {
+            BanTarget::ServerId(id) => self.by_server_id.get(id),
+            BanTarget::Network(network) => self.by_network.get(network),
+        };
+        Some(Ban { target: target.clone(), reason: reason?.clone() })
+    }
+
+    /// How many bans there are.
+    pub fn count(&self) -> usize {
+        self.by_server_id.size() + self.by_network.size()
+    }
+
+    /// Every ban, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = Ban> {
+        let ban = |target, reason: &Reason| Ban { target, reason: reason.clone() };
+        let networks = self.by_network.iter();
+        let networks = networks.map(move |(net, reason)| ban(BanTarget::Network(*net), reason));
+        let ids = self.by_server_id.iter();
+        networks.chain(ids.map(move |(id, reason)| ban(BanTarget::ServerId(id.clone()), reason)))
+    }
+
+    /// Every ban, in the order of their targets.
+    pub fn sorted(&self) -> Vec<Ban> {
+        let mut bans: Vec<Ban> = self.iter().collect();
+        bans.sort_unstable_by(|a, b| a.target.cmp(&b.target));
+        bans
+    }
+
+    fn matching(&self, id: &str, ip: IpAddr, source: IpAddr) -> Option<&Reason> {
+        let by_ip = || if ip == source { None } else { self.narrowest_around(ip) };
+        self.by_server_id.get(id).or_else(|| self.narrowest_around(source)).or_else(by_ip)
+    }
+
+    fn narrowest_around(&self, ip: IpAddr) -> Option<&Reason> {
+        let networks = self.prefix_lengths.keys().flat_map(|&length| IpNet::new(ip, length));
+        networks.rev().find_map(|network| self.by_network.get(&network.trunc()))
+    }
+}

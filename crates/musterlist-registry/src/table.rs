@@ -1,0 +1,174 @@
+//! Where entries are kept, with all that is derived from them. It knows no rule.
+
+use std::collections::BTreeSet;
+
+use fixedbitset::FixedBitSet;
+use musterlist_api::Row;
+use musterlist_index::{Index, RowId};
+use serde_json::value::RawValue;
+
+use crate::entry::Entry;
+use crate::owners::Owners;
+use crate::{Moment, SavedEntry};
+
+/// A time, and the serial and row of the entry that waits for it. The serial settles every tie, so
+/// the order is the same on all nodes.
+pub(crate) type Timer = (Moment, u32, RowId);
+
+#[derive(Default)]
+pub(crate) struct Table {
+    index: Index,
+    /// By row id.
+    entries: Vec<Option<Entry>>,
+    expiries: BTreeSet<Timer>,
+    probes: BTreeSet<Timer>,
+    /// In an open app, the revision from which entries are among the owners, and those owners.
+    owners: Option<(u32, Owners)>,
+    /// The sum of the entries' hashes, which does not depend on their order.
+    hash: u64,
+    snapshot: Option<OpenSnapshot>,
+}
+
+/// A snapshot that is being read while commands go on. An entry is copied when the reader reaches
+/// it or just before it first changes, so each copy is the entry as it was at the start.
+struct OpenSnapshot {
+    /// The rows that were live at the start and have not been copied.
+    uncopied: FixedBitSet,
+    /// No row below this is uncopied.
+    next_row: usize,
+    copies: Vec<SavedEntry<Box<RawValue>>>,
+}
+
+impl Table {
+    pub(crate) fn index(&self) -> &Index {
+        &self.index
+    }
+
+    pub(crate) fn get(&self, row_id: RowId) -> Option<&Entry> {
+        self.entries.get(row_id.0 as usize)?.as_ref()
+    }
+
+    pub(crate) fn find(&self, server_id: &str) -> Option<(RowId, Entry)> {
+        let row_id = self.index.row_id(server_id)?;
+        Some((row_id, *self.get(row_id)?))
+    }
+
+    pub(crate) fn expiries(&self) -> &BTreeSet<Timer> {
+        &self.expiries
+    }
+
+    pub(crate) fn probes(&self) -> &BTreeSet<Timer> {
+        &self.probes
+    }
+
+    pub(crate) fn owners(&self) -> Option<&Owners> {
+        self.owners.as_ref().map(|(_, owners)| owners)
+    }
+
+    pub(crate) fn hash(&self) -> u64 {
+        self.hash
+    }
+
+    /// Forgets the owners. With a revision, counts each entry among them once it has reached that.
+    pub(crate) fn reset_owners(&mut self, since: Option<u32>) {
+        self.owners = since.map(|since| (since, Owners::default()));
+    }
+
+    /// Stores a row and its entry. `known` is the row id of the server with that id, if any.
+    pub(crate) fn put(&mut self, known: Option<RowId>, row: &Row, entry: Entry) {
+        if let Some(row_id) = known {
+            self.copy_for_snapshot(row_id);
+        }
+        let row_id = self.index.put(row, entry.is_listed(), entry.heard_at.0);
+        self.set(row_id, Some(entry));
+    }
+
+    /// Replaces the entry of a live row.
+    pub(crate) fn update(&mut self, row_id: RowId, entry: Entry) {
+        self.copy_for_snapshot(row_id);
+        self.index.set_listed(row_id, entry.is_listed());
+        self.index.touch(row_id, entry.heard_at.0);
+        self.set(row_id, Some(entry));
+    }
+
+    pub(crate) fn remove(&mut self, row_id: RowId) {
+        self.copy_for_snapshot(row_id);
+        self.index.remove(row_id);
+        self.set(row_id, None);
+    }
+
+    /// Drops everything without reading it, so it also works on a table that a panic left torn.
+    pub(crate) fn clear(&mut self) {
+        self.index.clear();
+        *self = Self { index: std::mem::take(&mut self.index), ..Self::default() };
+    }
+
+    pub(crate) fn compact(&mut self, rows: usize) {
+        self.index.compact(rows);
+    }
+
+    /// The one place where an entry changes, so that all that is derived from it stays true.
+    fn set(&mut self, row_id: RowId, new: Option<Entry>) {
+        let position = row_id.0 as usize;
+        if position >= self.entries.len() {
+            self.entries.resize(position + 1, None);
+        }
+        let old = std::mem::replace(&mut self.entries[position], new);
+        let (old, new) = (old.as_ref(), new.as_ref());
+
+        let expiry = |entry: &Entry| (entry.endpoint.expires_at, entry.serial, row_id);
+        move_timer(&mut self.expiries, old.map(expiry), new.map(expiry));
+        let probe = |entry: &Entry| Some((entry.endpoint.probing.due_at()?, entry.serial, row_id));
+        move_timer(&mut self.probes, old.and_then(probe), new.and_then(probe));
+        if let Some((since, owners)) = &mut self.owners {
+            let is_counted = |entry: &&Entry| entry.revision >= *since;
+            owners.update(row_id, old.filter(is_counted), new.filter(is_counted));
+        }
+        self.hash = self.hash.wrapping_sub(old.map_or(0, Entry::hash));
+        self.hash = self.hash.wrapping_add(new.map_or(0, Entry::hash));
+    }
+
+    pub(crate) fn begin_snapshot(&mut self) {
+        let uncopied = self.index.live_rows();
+        self.snapshot = Some(OpenSnapshot { uncopied, next_row: 0, copies: Vec::new() });
+    }
+
+    pub(crate) fn end_snapshot(&mut self) {
+        self.snapshot = None;
+    }
+
+    /// Up to `most` more entries of the open snapshot, or `None` if none is open.
+    pub(crate) fn read_snapshot(&mut self, most: usize) -> Option<Vec<SavedEntry<Box<RawValue>>>> {
+        loop {
+            let snapshot = self.snapshot.as_mut()?;
+            let count = snapshot.copies.len();
+            if count >= most || snapshot.next_row >= snapshot.uncopied.len() {
+                return Some(snapshot.copies.split_off(count.saturating_sub(most)));
+            }
+            let row_id = RowId(snapshot.next_row as u32);
+            snapshot.next_row += 1;
+            self.copy_for_snapshot(row_id);
+        }
+    }
+
+    fn copy_for_snapshot(&mut self, row_id: RowId) {
+        let position = row_id.0 as usize;
+        if let Some(snapshot) = &mut self.snapshot
+            && snapshot.uncopied.contains(position)
+            && let Some(entry) = &self.entries[position]
+        {
+            snapshot.uncopied.remove(position);
+            snapshot.copies.push(SavedEntry::new(self.index.json(row_id), entry));
+        }
+    }
+}
+
+fn move_timer(timers: &mut BTreeSet<Timer>, old: Option<Timer>, new: Option<Timer>) {
+    if old == new {
+        return;
+    }
+    if let Some(old) = old {
+        timers.remove(&old);
+    }
+    timers.extend(new);
+}

@@ -1,0 +1,97 @@
+//! One change to the catalog, and the record that both stores keep for it.
+
+use std::error::Error;
+
+use musterlist_api::Location;
+use musterlist_api::admin::{App, Ban, BanTarget, Token};
+use serde::{Deserialize, Serialize};
+use serde_json::from_str;
+
+use crate::secret::TokenHash;
+
+/// A token as it is stored, with the hash of its secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub(crate) struct TokenRecord {
+    #[serde(flatten)]
+    pub(crate) token: Token,
+    pub(crate) sha256: TokenHash,
+}
+
+/// Each `app` is a public id. An app is removed only after its tokens and bans.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Change {
+    PutApp(App),
+    RemoveApp { app: String },
+    PutToken { app: String, token: TokenRecord },
+    RemoveToken { app: String, token_id: String },
+    PutBan { app: String, ban: Ban },
+    RemoveBan { app: String, target: BanTarget },
+    PutLocation(Location),
+    RemoveLocation { id: String },
+}
+
+/// A row of SQLite, or a field of Valkey's hash. The layout is that of storage format 1.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// `app`, `token`, `ban` or `location`.
+    pub(crate) kind: String,
+    /// The app's public id, which is empty for a location.
+    pub(crate) app: String,
+    /// The record's own id, which is empty for an app.
+    pub(crate) id: String,
+    /// `None` deletes the record.
+    pub(crate) json: Option<String>,
+}
+
+impl Change {
+    /// The app whose settings or bans this changes, if any.
+    pub(crate) fn app_with_new_rules(&self) -> Option<&str> {
+        match self {
+            Self::PutApp(app) => Some(&app.public_id),
+            Self::RemoveApp { app } | Self::PutBan { app, .. } | Self::RemoveBan { app, .. } => {
+                Some(app)
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn to_record(&self) -> Record {
+        let record = |kind: &str, app: &str, id: &str, json| Record {
+            kind: kind.to_owned(),
+            app: app.to_owned(),
+            id: id.to_owned(),
+            json,
+        };
+        match self {
+            Self::PutApp(app) => record("app", &app.public_id, "", json(app)),
+            Self::RemoveApp { app } => record("app", app, "", None),
+            Self::PutToken { app, token } => {
+                record("token", app, &token.token.token_id, json(token))
+            }
+            Self::RemoveToken { app, token_id } => record("token", app, token_id, None),
+            Self::PutBan { app, ban } => record("ban", app, &ban.target.to_string(), json(ban)),
+            Self::RemoveBan { app, target } => record("ban", app, &target.to_string(), None),
+            Self::PutLocation(location) => record("location", "", &location.id, json(location)),
+            Self::RemoveLocation { id } => record("location", "", id, None),
+        }
+    }
+
+    pub(crate) fn from_record(record: Record) -> Result<Self, Box<dyn Error + Send + Sync>> {
+        let Record { kind, app, id, json } = record;
+        Ok(match (kind.as_str(), json) {
+            ("app", Some(json)) => Self::PutApp(from_str(&json)?),
+            ("app", None) => Self::RemoveApp { app },
+            ("token", Some(json)) => Self::PutToken { app, token: from_str(&json)? },
+            ("token", None) => Self::RemoveToken { app, token_id: id },
+            ("ban", Some(json)) => Self::PutBan { app, ban: from_str(&json)? },
+            ("ban", None) => Self::RemoveBan { app, target: id.parse()? },
+            ("location", Some(json)) => Self::PutLocation(from_str(&json)?),
+            ("location", None) => Self::RemoveLocation { id },
+            _ => return Err(format!("it holds a stray {kind:?} record").into()),
+        })
+    }
+}
+
+fn json(value: &impl Serialize) -> Option<String> {
+    Some(serde_json::to_string(value).expect("records have only string keys"))
+}

@@ -1,0 +1,152 @@
+//! An edit of the catalog, with the rules that operators must keep.
+
+use musterlist_api::admin::{App, AppChange, Ban, BanTarget, IssuedToken, Token};
+use musterlist_api::{Invalid, Location};
+
+use super::change::{Change, TokenRecord};
+use super::contents::Catalog;
+use crate::refusal::Refusal;
+use crate::secret::TokenHash;
+
+/// A copy of the catalog, and the changes that have been made to it. They take effect once a store
+/// has them, so a draft that fails halfway changes nothing.
+///
+/// Each `app` is a public id or a name.
+pub(crate) struct Draft {
+    catalog: Catalog,
+    changes: Vec<Change>,
+}
+
+impl Draft {
+    pub(crate) fn of(catalog: &Catalog) -> Self {
+        Self { catalog: catalog.clone(), changes: Vec::new() }
+    }
+
+    /// The catalog with the changes so far.
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub(crate) fn into_parts(self) -> (Catalog, Vec<Change>) {
+        (self.catalog, self.changes)
+    }
+
+    fn make(&mut self, change: Change) {
+        if !self.catalog.has(&change) {
+            self.catalog.apply(change.clone()).expect("a draft names only apps that it has found");
+            self.changes.push(change);
+        }
+    }
+
+    fn public_id(&self, app: &str) -> Result<String, Refusal> {
+        Ok(self.catalog.find_app(app)?.public_id().to_owned())
+    }
+
+    /// Adds an app under `fresh_id`, unless `settings` bring their own.
+    pub(crate) fn create_app(
+        &mut self,
+        settings: AppChange,
+        fresh_id: &str,
+        date: u64,
+    ) -> Result<App, Refusal> {
+        let name = settings.name.clone().ok_or_else(|| Invalid::new("name", "is required"))?;
+        let id = settings.public_id.clone().unwrap_or_else(|| fresh_id.to_owned());
+        if self.catalog.app(&id).is_some() {
+            return Err(Refusal::Conflict(format!("an app already has the public id {id}")));
+        }
+        self.put_app(App::new(id, name, date).changed(settings)?)
+    }
+
+    pub(crate) fn change_app(&mut self, app: &str, change: AppChange) -> Result<App, Refusal> {
+        let old = App::clone(&self.catalog.find_app(app)?.rules.app);
+        self.put_app(old.changed(change)?)
+    }
+
+    /// Adds an app or replaces its settings, keeping its tokens and bans.
+    pub(super) fn put_app(&mut self, app: App) -> Result<App, Refusal> {
+        if self.catalog.app_named(&app.name).is_some_and(|other| other.public_id() != app.public_id)
+        {
+            let cure = "rename or delete that one, or choose another name";
+            let name = &app.name;
+            return Err(Refusal::Conflict(format!("another app has the name {name:?}: {cure}")));
+        }
+        self.make(Change::PutApp(app.clone()));
+        Ok(app)
+    }
+
+    pub(crate) fn delete_app(&mut self, app: &str) -> Result<(), Refusal> {
+        let record = self.catalog.find_app(app)?.clone();
+        let app = || record.public_id().to_owned();
+        for token_id in record.tokens.keys().cloned() {
+            self.make(Change::RemoveToken { app: app(), token_id });
+        }
+        for ban in record.rules.bans.iter() {
+            self.make(Change::RemoveBan { app: app(), target: ban.target });
+        }
+        self.make(Change::RemoveApp { app: app() });
+        Ok(())
+    }
+
+    pub(crate) fn add_token(
+        &mut self,
+        app: &str,
+        issued: &IssuedToken,
+        location: Option<String>,
+        date: u64,
+    ) -> Result<(), Refusal> {
+        if let Some(id) = location.as_ref().filter(|id| self.catalog.location(id).is_none()) {
+            let rule = format_args!("{id:?} is not known: add it first, with 'location add'");
+            return Err(Invalid::new("location", rule).into());
+        }
+        let token_id = issued.token_id.clone();
+        let token = Token { token_id, location, revoked: false, created_at: date };
+        self.put_token(app, TokenRecord { token, sha256: TokenHash::of(issued.token.as_bytes()) })
+    }
+
+    pub(crate) fn revoke_token(&mut self, app: &str, token_id: &str) -> Result<Token, Refusal> {
+        // The id is not repeated, in case someone gave the secret in its place.
+        let unknown = || Refusal::NotFound("this app has no token with that id (tok_...)".into());
+        let tokens = &self.catalog.find_app(app)?.tokens;
+        let mut record = tokens.get(token_id).ok_or_else(unknown)?.clone();
+        record.token.revoked = true;
+        self.put_token(app, record.clone())?;
+        Ok(record.token)
+    }
+
+    /// Adds or replaces a token. One that was revoked stays revoked.
+    pub(super) fn put_token(&mut self, app: &str, mut new: TokenRecord) -> Result<(), Refusal> {
+        let (record, id) = (self.catalog.find_app(app)?, &new.token.token_id);
+        if let Some((other_app, other)) = self.catalog.token(&new.sha256)
+            && (other_app.public_id() != record.public_id() || other.token.token_id != *id)
+        {
+            return Err(Refusal::Conflict(format!("token {id:?} has the same secret as another")));
+        }
+        new.token.revoked |= record.tokens.get(id).is_some_and(|old| old.token.revoked);
+        self.make(Change::PutToken { app: record.public_id().to_owned(), token: new });
+        Ok(())
+    }
+
+    /// Adds a ban, or replaces its reason.
+    pub(crate) fn put_ban(&mut self, app: &str, ban: Ban) -> Result<(), Refusal> {
+        self.make(Change::PutBan { app: self.public_id(app)?, ban });
+        Ok(())
+    }
+
+    pub(crate) fn lift_ban(&mut self, app: &str, target: &BanTarget) -> Result<Ban, Refusal> {
+        let unknown = || Refusal::NotFound(format!("this app has no ban on {target}"));
+        let ban = self.catalog.find_app(app)?.rules.bans.get(target).ok_or_else(unknown)?;
+        self.make(Change::RemoveBan { app: self.public_id(app)?, target: target.clone() });
+        Ok(ban)
+    }
+
+    pub(crate) fn put_location(&mut self, location: Location) {
+        self.make(Change::PutLocation(location));
+    }
+
+    pub(crate) fn remove_location(&mut self, id: &str) -> Result<Location, Refusal> {
+        let unknown = || Refusal::NotFound(format!("no location has the id {id:?}"));
+        let location = self.catalog.location(id).ok_or_else(unknown)?.clone();
+        self.make(Change::RemoveLocation { id: id.to_owned() });
+        Ok(location)
+    }
+}

@@ -1,0 +1,110 @@
+//! The service's routes, and what every request passes on its way to one and back.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::http::Request;
+use axum::http::header::{self, HeaderValue};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+use hyper::body::Incoming;
+use tower_service::Service as _;
+use utoipa::OpenApi;
+use utoipa_axum::routes;
+
+use super::connections::Connection;
+use super::listener::Handler;
+use super::reply::Offence;
+use super::request::Caller;
+use super::routes::Readers::{AnyOrigin, OurPages};
+use super::routes::{RouteInfo, Routes};
+use super::service::Service;
+use super::{admin, hosting, list, pages, ping, public, status};
+use crate::refusal::Refusal;
+
+const NO_ROUTE: &str =
+    "no such route: a base URL ends before /v1, and /openapi.json lists them all";
+const NO_ADMIN: &str =
+    "no such route here: the admin API and the console are at the service's --admin-listen address";
+const EXPOSED_HEADERS: &str = "Retry-After, RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset";
+
+/// What one listener serves.
+pub(crate) struct Site {
+    service: Arc<Service>,
+    router: Router,
+    info: matchit::Router<RouteInfo>,
+    /// For a path that is no route. A game in a browser may read that it is none.
+    unknown_route: RouteInfo,
+}
+
+impl Site {
+    /// The admin API, the console and the metrics are served only if `with_admin`.
+    pub(crate) fn new(service: &Arc<Service>, with_admin: bool) -> Self {
+        let mut table = Routes::new(service.clone(), status::Document::openapi());
+        table.api("list", AnyOrigin, routes!(list::servers));
+        table.api("summary", AnyOrigin, routes!(public::summary));
+        table.api("locations", AnyOrigin, routes!(public::locations));
+        table.api("heartbeat", OurPages, routes!(hosting::heartbeat));
+        table.api("check", OurPages, routes!(hosting::check));
+        table.api("delist", OurPages, routes!(hosting::delist));
+        table.api("ping", OurPages, routes!(ping::upgrade));
+        table.undocumented("ping", OurPages, "/ws", get(ping::upgrade));
+        table.api("status", AnyOrigin, routes!(status::health));
+        table.api("status", AnyOrigin, routes!(status::ready));
+        pages::add_public_routes(&mut table, with_admin);
+
+        // The document describes the admin API wherever that is served.
+        let document = if with_admin {
+            admin::add_routes(&mut table, service);
+            pages::add_console_routes(&mut table);
+            table.document()
+        } else {
+            let elsewhere = any(async || Refusal::NotFound(NO_ADMIN.into()));
+            table.undocumented("admin", OurPages, "/admin", elsewhere.clone());
+            table.undocumented("admin", OurPages, "/admin/{*rest}", elsewhere);
+            let mut unserved = Routes::new(service.clone(), table.document());
+            admin::add_routes(&mut unserved, service);
+            unserved.document()
+        };
+        table.undocumented("status", AnyOrigin, "/openapi.json", status::openapi(document));
+
+        let (router, info) = table.finish();
+        let router = router
+            .fallback(async || Refusal::NotFound(NO_ROUTE.into()))
+            .method_not_allowed_fallback(async || Refusal::WrongMethod)
+            .with_state(service.clone());
+        let unknown_route =
+            RouteInfo { counters: service.metrics.route("other"), readers: AnyOrigin };
+        Self { service: service.clone(), router, info, unknown_route }
+    }
+}
+
+impl Handler for Site {
+    async fn answer(
+        &self,
+        mut request: Request<Incoming>,
+        connection: Arc<Connection>,
+    ) -> Response {
+        let (service, start) = (&self.service, Instant::now());
+        let route = self.info.at(request.uri().path()).map_or(&self.unknown_route, |m| m.value);
+        let caller = Caller::new(connection, request.headers(), &service.settings);
+        let source = caller.source;
+        request.extensions_mut().insert(caller);
+
+        let mut response = self.router.clone().call(request).await.into_response();
+
+        if let Some(Offence(offence)) = response.extensions().get() {
+            service.rate_limits.log(source, offence, service.clock.now());
+        }
+        if route.readers == AnyOrigin {
+            let headers = response.headers_mut();
+            let anyone = const { HeaderValue::from_static("*") };
+            headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, anyone);
+            let exposed = const { HeaderValue::from_static(EXPOSED_HEADERS) };
+            headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
+        }
+        route.counters.count(response.status().as_u16(), start.elapsed());
+        response
+    }
+}

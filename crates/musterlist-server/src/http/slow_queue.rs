@@ -1,0 +1,73 @@
+//! Where expensive work waits, so that only one piece of it runs at a time.
+
+use musterlist_api::Query;
+use musterlist_index::{Scope, Selection, SlowQuery};
+use musterlist_registry::Registry;
+use tokio::sync::{Mutex, Semaphore};
+
+use crate::refusal::Refusal;
+use crate::store::LiveApp;
+
+/// How many may be running or waiting.
+const PLACES: usize = 256;
+
+pub(crate) struct SlowQueue {
+    places: Semaphore,
+    turn: Mutex<()>,
+}
+
+impl Default for SlowQueue {
+    fn default() -> Self {
+        Self { places: Semaphore::new(PLACES), turn: Mutex::default() }
+    }
+}
+
+impl SlowQueue {
+    /// Runs `work` in its turn, or not at all if the caller has left by then.
+    pub(super) async fn run<T>(&self, work: impl Future<Output = T>) -> Result<T, Refusal> {
+        let busy = || Refusal::Unavailable("too many slow queries are waiting".to_owned());
+        let _place = self.places.try_acquire().map_err(|_| busy())?;
+        let _turn = self.turn.lock().await;
+        Ok(work.await)
+    }
+}
+
+/// Runs `query` in short steps, and gives its answer to `render` while that is still true. Between
+/// the steps the app's lock and the worker are free, so nothing but this query waits for it.
+pub(super) async fn select_in_steps<T>(
+    app: &LiveApp,
+    query: &Query,
+    scope: Scope,
+    render: impl FnOnce(&Registry, Selection) -> T,
+) -> T {
+    let mut slow = SlowQuery::new(app.read().await.index(), query, scope);
+    loop {
+        let registry = app.read().await;
+        if let Some(selection) = slow.step(registry.index()) {
+            return render(&registry, selection);
+        }
+        drop(registry);
+        tokio::task::yield_now().await;
+    }
+}
+
+#[tokio::test]
+async fn a_full_queue_refuses_at_once_and_the_rest_run_in_turn() {
+    use std::sync::Arc;
+
+    let (queue, done) = (Arc::new(SlowQueue::default()), Arc::new(Mutex::new(Vec::new())));
+    let held = queue.turn.lock().await;
+    let mut waiting = tokio::task::JoinSet::new();
+    for number in 0..PLACES {
+        let (queue, done) = (queue.clone(), done.clone());
+        waiting.spawn(
+            async move { queue.run(async { done.lock().await.push(number) }).await.is_ok() },
+        );
+        tokio::task::yield_now().await;
+    }
+    assert!(queue.run(async {}).await.is_err());
+    assert!(done.lock().await.is_empty());
+    drop(held);
+    assert_eq!(waiting.join_all().await, [true; PLACES]);
+    assert_eq!(*done.lock().await, Vec::from_iter(0..PLACES));
+}

@@ -1,0 +1,151 @@
+//! Token buckets by network, in a table of bounded size.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use musterlist_registry::Moment;
+use musterlist_registry::address::{self, SITE_FACTOR};
+use parking_lot::Mutex;
+
+use crate::refusal::Refusal;
+
+const MINUTE: Duration = Duration::from_secs(60);
+/// Only buckets that are refilling take room, so honest traffic stays far below this.
+const MAX_BUCKETS: usize = 200_000;
+
+/// The state of a sender's bucket after a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Allowance {
+    pub(crate) remaining: u32,
+    /// Until the bucket is full again.
+    pub(crate) reset: Duration,
+    /// If the request is refused, how long until one would not be.
+    pub(crate) wait: Option<Duration>,
+}
+
+impl Allowance {
+    pub(crate) fn granted(self) -> Result<(), Refusal> {
+        self.wait.map_or(Ok(()), |wait| Err(Refusal::RateLimited(wait)))
+    }
+}
+
+/// A bucket is just the moment at which it will be full again.
+#[derive(Default)]
+pub(crate) struct RateLimiter(Mutex<HashMap<IpNet, Moment>>);
+
+impl RateLimiter {
+    /// Takes a token from the bucket of `ip` or its /64, and from that of its /48.
+    pub(crate) fn take(&self, ip: IpAddr, per_minute: u32, now: Moment) -> Allowance {
+        let site = address::site(ip).map(|site| (site, per_minute.saturating_mul(SITE_FACTOR)));
+        self.take_from((address::sender(ip), per_minute), site, now)
+    }
+
+    /// Takes a token from one bucket, which nobody outside `network` can empty.
+    pub(crate) fn take_own(&self, network: IpNet, per_minute: u32, now: Moment) -> Allowance {
+        self.take_from((network, per_minute), None, now)
+    }
+
+    fn take_from(&self, own: (IpNet, u32), wider: Option<(IpNet, u32)>, now: Moment) -> Allowance {
+        let mut buckets = self.0.lock();
+        let charge = |(network, per_minute): (IpNet, u32)| {
+            let token = Duration::from_micros((60_000_000 / u64::from(per_minute.max(1))).max(1));
+            let full_at = match buckets.get(&network) {
+                Some(&full_at) => full_at.max(now),
+                None if buckets.len() < MAX_BUCKETS => now,
+                None => now + MINUTE,
+            };
+            Charge { network, token, size: token * per_minute, debt: full_at.since(now) }
+        };
+        let charges = [Some(charge(own)), wider.map(charge)];
+        let charges = || charges.iter().flatten();
+        if let Some(wait) = charges().filter_map(Charge::wait).max() {
+            let reset = charges().map(|charge| charge.debt).max().unwrap_or(wait);
+            return Allowance { remaining: 0, reset, wait: Some(wait) };
+        }
+        let mut allowance = Allowance { remaining: u32::MAX, reset: Duration::ZERO, wait: None };
+        for charge in charges() {
+            let debt = charge.debt + charge.token;
+            buckets.insert(charge.network, now + debt);
+            let left = (charge.size - debt).as_micros() as u64 / charge.token.as_micros() as u64;
+            allowance.remaining = allowance.remaining.min(left as u32);
+            allowance.reset = allowance.reset.max(debt);
+        }
+        allowance
+    }
+
+    /// Forgets the buckets that are full again.
+    pub(crate) fn prune(&self, now: Moment) {
+        let mut buckets = self.0.lock();
+        buckets.retain(|_, full_at| *full_at > now);
+        let room = buckets.len().max(256) * 4;
+        buckets.shrink_to(room);
+    }
+}
+
+/// A bucket measured in time: a token is how long one takes to come back.
+struct Charge {
+    network: IpNet,
+    token: Duration,
+    size: Duration,
+    debt: Duration,
+}
+
+impl Charge {
+    fn wait(&self) -> Option<Duration> {
+        (self.debt + self.token).checked_sub(self.size).filter(|wait| !wait.is_zero())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, Ipv6Addr};
+
+    use super::*;
+
+    const NOW: Moment = Moment::START;
+
+    fn v6(site: u16, subnet: u16, host: u16) -> IpAddr {
+        Ipv6Addr::new(0x2001, 0xdb8, site, subnet, 0, 0, 0, host).into()
+    }
+
+    #[test]
+    fn a_whole_minute_may_come_at_once_and_then_refills_evenly() {
+        let limiter = RateLimiter::default();
+        let ip = [192, 0, 2, 1].into();
+        for left in (0..120).rev() {
+            assert_eq!(limiter.take(ip, 120, NOW).remaining, left);
+        }
+        let half = Duration::from_millis(500);
+        let refused = Allowance { remaining: 0, reset: MINUTE, wait: Some(half) };
+        assert_eq!(limiter.take(ip, 120, NOW), refused);
+        assert_eq!(limiter.take(ip, 120, NOW), refused, "a refusal costs nothing");
+        assert_eq!(limiter.take([192, 0, 2, 2].into(), 120, NOW).wait, None);
+        assert_eq!(limiter.take(ip, 120, NOW + half).wait, None);
+        assert_eq!(limiter.take(ip, 120, NOW + half).wait, Some(half));
+    }
+
+    #[test]
+    fn ipv6_counts_by_64_and_sixteen_times_that_by_48() {
+        let limiter = RateLimiter::default();
+        let passed = |ips: &mut dyn Iterator<Item = IpAddr>| {
+            ips.filter(|&ip| limiter.take(ip, 10, NOW).wait.is_none()).count()
+        };
+        assert_eq!(passed(&mut (0..50).map(|host| v6(1, 1, host))), 10);
+        assert_eq!(passed(&mut (0..500).map(|subnet| v6(2, subnet, 1))), 160);
+    }
+
+    #[test]
+    fn a_full_table_refuses_newcomers_until_it_is_pruned() {
+        let limiter = RateLimiter::default();
+        for n in 0..MAX_BUCKETS as u32 + 10 {
+            limiter.take(Ipv4Addr::from(n).into(), 120, NOW);
+        }
+        assert_eq!(limiter.0.lock().len(), MAX_BUCKETS);
+        assert_eq!(limiter.take(Ipv4Addr::from(0).into(), 120, NOW).wait, None);
+        assert!(limiter.take(v6(1, 1, 1), 120, NOW).wait.is_some());
+        limiter.prune(NOW + Duration::from_secs(1));
+        assert_eq!(limiter.take(v6(1, 1, 1), 120, NOW).wait, None);
+    }
+}

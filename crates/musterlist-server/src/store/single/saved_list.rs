@@ -1,0 +1,201 @@
+//! The live list on disk, so that a restart goes unnoticed: one JSON value a line, a header first
+//! and a checksum last.
+
+use std::error::Error;
+use std::io::{self, BufRead, Seek, Write};
+use std::net::IpAddr;
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use musterlist_api::admin::Sample;
+use musterlist_api::{Row, VerificationMode};
+use musterlist_registry::{Listing, Moment, Reachability, RegistryState, SavedEntry};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::catalog::Catalog;
+use crate::store::live::LiveCatalog;
+use crate::store::snapshot::{RegistryLine, SnapshotReader, SnapshotWriter, TOO_OLD, push_line};
+
+const FORMAT: u32 = 2;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Line {
+    Header {
+        format: u32,
+        /// The date, in seconds since 1970.
+        saved_at: u64,
+        /// The same instant on the clock that the servers' times are on.
+        #[serde(default)]
+        time: Moment,
+    },
+    History {
+        public_id: String,
+        samples: Vec<Sample>,
+    },
+    /// This and `Server` are the two kinds of [`RegistryLine`].
+    App {
+        public_id: String,
+        state: RegistryState,
+    },
+    Server(SavedEntry),
+    /// The XXH3 of all that came before.
+    Checksum(u64),
+}
+
+/// The lines after the header in format 1.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Format1Line {
+    App {
+        public_id: String,
+        verification: VerificationMode,
+        history: Vec<Sample>,
+    },
+    Server {
+        row: Row,
+        source: IpAddr,
+        query_port: Option<NonZeroU16>,
+        digest: u64,
+        check: Reachability,
+        /// Microseconds since the last heartbeat.
+        silence: u64,
+    },
+    Checksum(serde::de::IgnoredAny),
+}
+
+/// Writes `live` as it is at `time`, on the `date`. This blocks, so it needs a thread of its own.
+/// It calls `between_chunks` with no lock held, and with how many chunks there are in all.
+pub(super) async fn write(
+    file: &mut impl Write,
+    live: &LiveCatalog,
+    time: Moment,
+    date: u64,
+    between_chunks: impl Fn(usize),
+) -> io::Result<()> {
+    let mut checksum = Xxh3Default::new();
+    let mut write_lines = |lines: &[u8]| {
+        checksum.update(lines);
+        file.write_all(lines)
+    };
+    write_lines(&line(&Line::Header { format: FORMAT, saved_at: date, time }))?;
+    for app in live.apps() {
+        let samples = app.local.history.lock().samples();
+        write_lines(&line(&Line::History { public_id: app.public_id.clone(), samples }))?;
+    }
+    let mut writer = SnapshotWriter::begin(live).await;
+    let chunk_count = writer.chunk_count();
+    let written: io::Result<()> = async {
+        while let Some(lines) = writer.next_chunk().await.map_err(io::Error::other)? {
+            write_lines(&lines)?;
+            between_chunks(chunk_count);
+        }
+        Ok(())
+    }
+    .await;
+    writer.abandon().await;
+    written?;
+    file.write_all(&line(&Line::Checksum(checksum.digest())))
+}
+
+fn line(line: &Line) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    push_line(&mut bytes, line);
+    bytes
+}
+
+/// What a saved list held.
+pub(in crate::store) struct SavedList {
+    pub(in crate::store) servers: SnapshotReader,
+    pub(in crate::store) histories: Vec<(String, Vec<Sample>)>,
+    /// What the servers' clock shows on the date of reading.
+    pub(in crate::store) time: Moment,
+}
+
+/// Reads a saved list on the `date`. A damaged one gives nothing, and an old one no servers.
+/// `life` is for format 1, which did not keep when each server expires.
+pub(in crate::store) fn read(
+    mut file: impl BufRead + Seek,
+    catalog: &Catalog,
+    life: Duration,
+    date: u64,
+) -> Result<SavedList, Box<dyn Error>> {
+    verify(&mut file)?;
+    file.rewind()?;
+    let mut lines = file.lines();
+    let header = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())?;
+    let Line::Header { format: format @ (1 | FORMAT), saved_at, time } = header else {
+        return Err("it has no header, or that of a newer musterlist".into());
+    };
+    let away = Duration::from_secs(date.saturating_sub(saved_at));
+    let is_recent = away <= TOO_OLD;
+    if !is_recent {
+        tracing::info!("dropped the saved list, which is over 10 minutes old");
+    }
+    let saved_time = time.max(Moment::START);
+    let time = if is_recent { saved_time + away } else { Moment::START };
+    let mut list = SavedList { servers: SnapshotReader::default(), histories: Vec::new(), time };
+    for line in lines {
+        if format == FORMAT {
+            list.add(serde_json::from_str(&line?)?, catalog);
+        } else {
+            list.add_format_1(serde_json::from_str(&line?)?, catalog, saved_time, life);
+        }
+    }
+    if !is_recent {
+        list.servers = SnapshotReader::default();
+    }
+    Ok(list)
+}
+
+impl SavedList {
+    fn add(&mut self, line: Line, catalog: &Catalog) {
+        match line {
+            Line::History { public_id, samples } => self.histories.push((public_id, samples)),
+            Line::App { public_id, state } => {
+                self.servers.read(RegistryLine::App { public_id, state }, catalog);
+            }
+            Line::Server(entry) => self.servers.read(RegistryLine::Server(entry), catalog),
+            Line::Header { .. } | Line::Checksum(_) => {}
+        }
+    }
+
+    fn add_format_1(
+        &mut self,
+        line: Format1Line,
+        catalog: &Catalog,
+        saved_time: Moment,
+        life: Duration,
+    ) {
+        match line {
+            Format1Line::App { public_id, verification, history } => {
+                let state = RegistryState::new(verification, self.time);
+                self.servers.open_app(&public_id, state, catalog);
+                self.histories.push((public_id, history));
+            }
+            Format1Line::Server { row, source, query_port, digest, check, silence } => {
+                let listing = Listing { row, source, query_port, digest, moved_from: None };
+                let heard_at = saved_time - Duration::from_micros(silence);
+                if let Some(app) = self.servers.current_app() {
+                    app.add_listing(&listing, heard_at, life, check);
+                }
+            }
+            Format1Line::Checksum(_) => {}
+        }
+    }
+}
+
+fn verify(file: &mut impl BufRead) -> Result<(), Box<dyn Error>> {
+    let mut checksum = Xxh3Default::new();
+    let (mut last, mut next) = (Vec::new(), Vec::new());
+    while file.read_until(b'\n', &mut next)? > 0 {
+        checksum.update(&last);
+        std::mem::swap(&mut last, &mut next);
+        next.clear();
+    }
+    match serde_json::from_slice(&last) {
+        Ok(Line::Checksum(stored)) if stored == checksum.digest() => Ok(()),
+        _ => Err("it is damaged: its checksum is missing or wrong".into()),
+    }
+}

@@ -1,0 +1,85 @@
+//! The catalog in SQLite: one row for each app, token, ban and location, with its JSON.
+
+use std::error::Error;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode};
+
+use crate::catalog::{Catalog, Change, Record};
+use crate::start_error::StartError;
+
+/// Raise it with every change of what is stored, and add the step from the last one to `prepare`.
+const FORMAT: u32 = 1;
+
+/// Holds SQLite's exclusive lock for as long as it lives, which keeps other processes out of the
+/// data folder and which the system frees however we end.
+pub(super) struct Database(Connection);
+
+impl Database {
+    pub(super) fn open(folder: &Path) -> Result<(Self, Catalog), StartError> {
+        let path = folder.join("catalog.sqlite");
+        let unusable = |cause: &dyn Error| StartError::Data(path.clone(), cause.to_string());
+        let explain = |error: rusqlite::Error| match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy) => StartError::DataInUse(folder.to_owned()),
+            _ => unusable(&error),
+        };
+        let database = Self(Connection::open(&path).map_err(explain)?);
+        let format = database.lock().map_err(explain)?;
+        if format > FORMAT {
+            return Err(StartError::DataTooNew(folder.to_owned(), format));
+        }
+        database.prepare(format).map_err(explain)?;
+        let catalog = database.read().map_err(|error| unusable(&*error))?;
+        Ok((database, catalog))
+    }
+
+    /// Takes the lock without writing anything, and returns the stored format.
+    fn lock(&self) -> rusqlite::Result<u32> {
+        // A process that was killed a moment ago may not have let go yet.
+        self.0.busy_timeout(Duration::from_millis(500))?;
+        self.0.execute_batch(
+            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; ROLLBACK",
+        )?;
+        self.0.pragma_query_value(None, "user_version", |row| row.get(0))
+    }
+
+    fn prepare(&self, format: u32) -> rusqlite::Result<()> {
+        if format == 0 {
+            self.0.execute_batch(
+                "BEGIN;
+                 CREATE TABLE records (
+                     kind TEXT NOT NULL, app TEXT NOT NULL, id TEXT NOT NULL, json TEXT NOT NULL,
+                     PRIMARY KEY (kind, app, id)
+                 ) STRICT, WITHOUT ROWID;
+                 PRAGMA user_version = 1;
+                 COMMIT",
+            )?;
+        }
+        Ok(())
+    }
+
+    fn read(&self) -> Result<Catalog, Box<dyn Error + Send + Sync>> {
+        let mut statement = self.0.prepare("SELECT kind, app, id, json FROM records")?;
+        let records = statement.query_map([], |row| {
+            let (kind, app, id, json) = row.try_into()?;
+            Ok(Record { kind, app, id, json })
+        })?;
+        Catalog::from_records(records.collect::<Result<_, _>>()?)
+    }
+
+    pub(super) fn write(&mut self, changes: &[Change]) -> rusqlite::Result<()> {
+        let transaction = self.0.transaction()?;
+        for Record { kind, app, id, json } in changes.iter().map(Change::to_record) {
+            match json {
+                Some(json) => transaction
+                    .prepare_cached("REPLACE INTO records VALUES (?, ?, ?, ?)")?
+                    .execute((kind, app, id, json))?,
+                None => transaction
+                    .prepare_cached("DELETE FROM records WHERE (kind, app, id) = (?, ?, ?)")?
+                    .execute((kind, app, id))?,
+            };
+        }
+        transaction.commit()
+    }
+}

@@ -1,0 +1,175 @@
+//! Every app's live servers as lines of JSON. A node's saved list and a cluster's snapshots both
+//! consist of these lines, between a first and a last one of their own.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use musterlist_registry::{Command, Moment, Registry, RegistryState, Restorer, SavedEntry};
+use serde::{Deserialize, Serialize};
+
+use super::live::{LiveApp, LiveCatalog, Published};
+use crate::catalog::{Catalog, CatalogVersion};
+
+/// A list that nobody has kept up for this long is dropped at a start.
+pub(super) const TOO_OLD: Duration = Duration::from_secs(600);
+/// Servers that are copied under one hold of a lock.
+const SERVERS_A_CHUNK: usize = 512;
+
+/// The time that every server gets to report again, after hosts have had no way to.
+pub(super) fn grace(life: Duration) -> Duration {
+    life.min(Duration::from_secs(40))
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(super) enum RegistryLine<R = musterlist_api::Row> {
+    /// Opens the servers of one app.
+    App {
+        public_id: String,
+        state: RegistryState,
+    },
+    Server(SavedEntry<R>),
+}
+
+/// Adds `value` to `lines` as one more.
+pub(super) fn push_line(lines: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(&mut *lines, value).expect("a line has only string keys");
+    lines.push(b'\n');
+}
+
+/// A registry was cleared while its snapshot was being read.
+#[derive(Debug, thiserror::Error)]
+#[error("an app's servers were dropped while they were being saved")]
+pub(super) struct SnapshotLost;
+
+/// Turns registries into lines while they go on changing.
+pub(super) struct SnapshotWriter {
+    /// The apps that are left, each with its state until that has been written.
+    apps: VecDeque<(Arc<LiveApp>, Option<RegistryState>)>,
+    servers: usize,
+}
+
+impl SnapshotWriter {
+    /// If no command is applied meanwhile, the snapshot shows all apps at one point.
+    pub(super) async fn begin(live: &LiveCatalog) -> Self {
+        let mut writer = Self { apps: VecDeque::new(), servers: 0 };
+        for app in live.apps() {
+            let mut guard = app.write().await;
+            let counts = guard.registry().index().counts();
+            writer.servers += (counts.listed + counts.hidden) as usize;
+            let state = guard.change(Registry::begin_snapshot).ok();
+            writer.apps.push_back((app.clone(), state));
+        }
+        writer
+    }
+
+    /// About how many chunks there are in all.
+    pub(super) fn chunk_count(&self) -> usize {
+        (self.servers + self.apps.len()).div_ceil(SERVERS_A_CHUNK)
+    }
+
+    /// The next lines, or `None` after the last.
+    pub(super) async fn next_chunk(&mut self) -> Result<Option<Vec<u8>>, SnapshotLost> {
+        let mut lines = Vec::new();
+        let mut room = SERVERS_A_CHUNK;
+        while let Some((app, state)) = self.apps.front_mut().filter(|_| room > 0) {
+            if let Some(state) = state.take() {
+                let public_id = app.public_id.clone();
+                push_line(&mut lines, &RegistryLine::<()>::App { public_id, state });
+                room -= 1;
+                continue;
+            }
+            let read = app.write().await.change(|registry| registry.read_snapshot(room));
+            let entries = read.ok().flatten().ok_or(SnapshotLost)?;
+            if entries.is_empty() {
+                _ = app.write().await.change(Registry::end_snapshot);
+                self.apps.pop_front();
+            }
+            room -= entries.len();
+            for entry in entries {
+                push_line(&mut lines, &RegistryLine::Server(entry));
+            }
+        }
+        Ok((!lines.is_empty()).then_some(lines))
+    }
+
+    /// Frees what the registries keep for a snapshot that will not be read to its end.
+    pub(super) async fn abandon(self) {
+        for (app, _) in self.apps {
+            _ = app.write().await.change(Registry::end_snapshot);
+        }
+    }
+}
+
+/// Turns lines back into registries.
+#[derive(Default)]
+pub(super) struct SnapshotReader {
+    finished: BTreeMap<String, Registry>,
+    /// The app whose servers are being read, unless the catalog no longer has it.
+    current: Option<Restorer>,
+}
+
+impl SnapshotReader {
+    pub(super) fn read(&mut self, line: RegistryLine, catalog: &Catalog) {
+        match line {
+            RegistryLine::App { public_id, state } => self.open_app(&public_id, state, catalog),
+            RegistryLine::Server(entry) => {
+                if let Some(restorer) = &mut self.current {
+                    restorer.add(entry);
+                }
+            }
+        }
+    }
+
+    pub(super) fn open_app(&mut self, public_id: &str, state: RegistryState, catalog: &Catalog) {
+        self.close_app();
+        let rules = catalog.app(public_id).map(|record| record.rules.clone());
+        self.current = rules.map(|rules| Restorer::new(rules, state));
+    }
+
+    /// The app that was opened last.
+    pub(super) fn current_app(&mut self) -> Option<&mut Restorer> {
+        self.current.as_mut()
+    }
+
+    fn close_app(&mut self) {
+        if let Some(registry) = self.current.take().map(Restorer::finish) {
+            self.finished.insert(registry.rules().app.public_id.clone(), registry);
+        }
+    }
+
+    /// The registries just as they were. An app that had no lines is empty.
+    pub(super) async fn finish(
+        mut self,
+        catalog: Catalog,
+        version: CatalogVersion,
+        published: &Published,
+    ) -> LiveCatalog {
+        self.close_app();
+        let mut apps = Vec::new();
+        for record in catalog.apps() {
+            let restored = self.finished.remove(record.public_id());
+            let registry = restored.unwrap_or_else(|| Registry::new(record.rules.clone()));
+            apps.push(published.new_app(registry));
+            tokio::task::coop::consume_budget().await;
+        }
+        LiveCatalog::new(catalog, version, apps)
+    }
+}
+
+/// Readies registries that have been out of service. Their rules may be newer than their servers,
+/// and those servers have had no way to report.
+pub(super) async fn resume(live: &LiveCatalog, now: Moment, life: Duration) {
+    for app in live.apps() {
+        let mut guard = app.write().await;
+        let rules = guard.registry().rules().clone();
+        _ = guard.apply(now, &Command::Resume { grace: grace(life) });
+        _ = guard.apply(now, &Command::SetRules(rules));
+        drop(guard);
+        while app.read().await.is_sweeping() {
+            _ = app.write().await.apply(now, &Command::Tick);
+            tokio::task::yield_now().await;
+        }
+    }
+}
