@@ -1,7 +1,7 @@
 //! Random names and tokens, and the hash under which a token is kept.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use rand::distr::{Alphanumeric, SampleString};
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 /// `prefix` and `length` random letters and digits.

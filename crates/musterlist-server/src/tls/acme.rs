@@ -86,7 +86,7 @@ fn client_config(ca_cert: Option<&Path>) -> Result<Arc<ClientConfig>, StartError
     }
     let builder = ClientConfig::builder_with_provider(super::provider())
         .with_safe_default_protocol_versions()
-        .expect("ring supports the default versions");
+        .expect("aws-lc-rs supports the default versions");
     Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
 }
 

@@ -39,8 +39,8 @@ impl Certificate {
                 Err("the key does not belong to the first certificate".into())
             }
             Err(error) => Err(format!(
-                "it takes an X.509 v3 certificate with an ECDSA (P-256, P-384), Ed25519 or RSA \
-                 (2048 to 4096 bits) key: {error}"
+                "it takes an X.509 v3 certificate with an ECDSA (P-256, P-384, P-521), Ed25519 or \
+                 RSA (2048 to 8192 bits) key: {error}"
             )),
         }
     }

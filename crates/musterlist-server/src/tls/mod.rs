@@ -3,6 +3,7 @@
 mod acme;
 mod certificate;
 mod files;
+mod provider;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,8 +12,10 @@ use arc_swap::ArcSwapOption;
 use certificate::Certificate;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+pub(crate) use provider::install_default_provider;
+use provider::provider;
 use rustls::ServerConfig;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::aws_lc_rs::Ticketer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls_acme::acme::ACME_TLS_ALPN_NAME;
@@ -73,12 +76,12 @@ impl Https {
         };
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
-            .expect("ring supports the default versions")
+            .expect("aws-lc-rs supports the default versions")
             .with_no_client_auth()
             .with_cert_resolver(shown.clone());
         config.alpn_protocols = protocols;
         // Hosts connect anew for each heartbeat. Tickets let any number of them resume.
-        config.ticketer = ring::Ticketer::new().expect("the system has randomness");
+        config.ticketer = Ticketer::new().expect("the system has randomness");
         Ok((Self { acceptor: Arc::new(config).into(), shown, domain }, upkeep))
     }
 
@@ -128,9 +131,4 @@ impl ResolvesServerCert for Shown {
         }
         Some(self.certificate.load().as_ref()?.key.clone())
     }
-}
-
-fn provider() -> Arc<CryptoProvider> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
-    Arc::new(ring::default_provider())
 }

@@ -62,6 +62,7 @@ type Read = Option<Vec<(String, Vec<Entry>)>>;
 impl Valkey {
     /// Errors never quote `url`, which may hold a password.
     pub(super) fn new(url: &str, settings: &Settings) -> Result<Self, StartError> {
+        crate::tls::install_default_provider();
         let info = url.trim().into_connection_info().map_err(|_| StartError::ValkeyUrl)?;
         let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
         let info = info.clone().set_redis_settings(

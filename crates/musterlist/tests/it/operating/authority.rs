@@ -2,9 +2,12 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use musterlist_client::Service;
 use rcgen::{BasicConstraints, Certificate, CertificateParams, DnType, IsCa, KeyPair};
+use rustls::crypto::CryptoProvider;
+use rustls::{ClientConfig, RootCertStore, SupportedProtocolVersion};
 use tempfile::TempDir;
 
 pub(super) struct Authority {
@@ -45,6 +48,19 @@ impl Authority {
             fs::write(&path, pem).unwrap();
             format!("--tls-{kind}={}", path.display())
         })
+    }
+
+    /// The settings of a TLS client that trusts this authority alone.
+    pub(super) fn client_config(
+        &self,
+        provider: CryptoProvider,
+        version: &'static SupportedProtocolVersion,
+    ) -> Arc<ClientConfig> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.root.der().clone()).unwrap();
+        let builder = ClientConfig::builder_with_provider(Arc::new(provider));
+        let builder = builder.with_protocol_versions(&[version]).unwrap();
+        Arc::new(builder.with_root_certificates(roots).with_no_client_auth())
     }
 
     pub(super) fn client(&self, url: &str) -> Service {

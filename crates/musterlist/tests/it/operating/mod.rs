@@ -6,6 +6,7 @@ mod acme;
 mod authority;
 mod fail2ban;
 mod format_1;
+mod handshake;
 mod hardship;
 mod https;
 mod metrics;
