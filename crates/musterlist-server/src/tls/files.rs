@@ -5,57 +5,72 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Certificate, Shown};
+use super::certificate::Certificate;
+use super::resolver::CertificateResolver;
 use crate::StartError;
 
-/// Contents are compared, since renewals swap links and folders in ways that watchers miss.
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+/// The files are polled, since renewals swap links and folders in ways that watchers miss.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The certificate's and the key's bytes, or why they could not be read.
-type Contents = Result<[Vec<u8>; 2], String>;
-
-/// Shows the files' certificate now, and returns the work of following their changes.
+/// Puts the files' certificate to use now, and returns the work of following their changes.
 pub(super) fn watch(
     cert: &Path,
     key: &Path,
-    shown: Arc<Shown>,
+    resolver: Arc<CertificateResolver>,
 ) -> Result<impl Future<Output = ()> + use<>, StartError> {
-    let paths = Arc::new([cert.to_owned(), key.to_owned()]);
-    let mut judged = read(&paths);
-    shown.adopt(parse(&paths, &judged).map_err(StartError::Tls)?);
+    let files = Arc::new(Files { cert: cert.to_owned(), key: key.to_owned() });
+    let mut last_parsed = files.read();
+    resolver.set_certificate(files.parse(&last_parsed).map_err(StartError::Tls)?);
     Ok(async move {
-        let mut last = judged.clone();
+        let mut previous = last_parsed.clone();
         loop {
-            tokio::time::sleep(LOOK_INTERVAL).await;
-            let reading = paths.clone();
-            let Ok(now) = tokio::task::spawn_blocking(move || read(&reading)).await else { return };
-            // Only what has stood still is judged: a chain that is half written can look whole.
-            if now == last && now != judged {
-                match parse(&paths, &now) {
-                    Ok(certificate) => shown.adopt(certificate),
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let current = files.clone().read_off_thread().await;
+            // A chain that is half written can look whole, so contents count only once two polls
+            // agree. They are parsed once, so that a broken pair is logged once.
+            if current == previous && current != last_parsed {
+                match files.parse(&current) {
+                    Ok(certificate) => resolver.set_certificate(certificate),
                     Err(cause) => tracing::warn!(cause, "keeping the old certificate"),
                 }
-                judged = now.clone();
+                last_parsed = current.clone();
             }
-            last = now;
+            previous = current;
         }
     })
 }
 
-fn read([cert, key]: &[PathBuf; 2]) -> Contents {
-    let read = |path: &Path| {
-        fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
-    };
-    Ok([read(cert)?, read(key)?])
+struct Files {
+    cert: PathBuf,
+    key: PathBuf,
 }
 
-fn parse([cert, key]: &[PathBuf; 2], contents: &Contents) -> Result<Certificate, String> {
-    let [chain, secret] = contents.as_ref()?;
-    Certificate::parse(chain, secret).map_err(|cause| {
-        format!(
-            "cannot use --tls-cert {} with --tls-key {}: {cause}",
-            cert.display(),
-            key.display()
-        )
-    })
+#[derive(Clone, PartialEq)]
+struct Contents {
+    cert: Vec<u8>,
+    key: Vec<u8>,
+}
+
+impl Files {
+    fn read(&self) -> Result<Contents, String> {
+        let read = |path: &Path| {
+            fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+        };
+        Ok(Contents { cert: read(&self.cert)?, key: read(&self.key)? })
+    }
+
+    async fn read_off_thread(self: Arc<Self>) -> Result<Contents, String> {
+        tokio::task::spawn_blocking(move || self.read()).await.map_err(|error| error.to_string())?
+    }
+
+    fn parse(&self, contents: &Result<Contents, String>) -> Result<Certificate, String> {
+        let contents = contents.as_ref()?;
+        Certificate::parse(&contents.cert, &contents.key).map_err(|cause| {
+            format!(
+                "cannot use --tls-cert {} with --tls-key {}: {cause}",
+                self.cert.display(),
+                self.key.display()
+            )
+        })
+    }
 }

@@ -1,25 +1,22 @@
-//! HTTPS: where the certificate comes from, and the handshake that shows it.
+//! HTTPS: where the certificate comes from, and the handshake that presents it.
 
 mod acme;
 mod certificate;
 mod files;
 mod provider;
+mod resolver;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arc_swap::ArcSwapOption;
-use certificate::Certificate;
+use acme::{AcmeSettings, Renewer};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 pub(crate) use provider::install_default_provider;
 use provider::provider;
+use resolver::{ACME_PROTOCOL, CertificateResolver};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::Ticketer;
-use rustls::server::{ClientHello, ResolvesServerCert};
-use rustls::sign::CertifiedKey;
-use rustls_acme::acme::ACME_TLS_ALPN_NAME;
-use rustls_acme::{ResolvesServerCertAcme, is_tls_alpn_challenge};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
@@ -53,82 +50,62 @@ pub enum Tls {
 #[derive(Clone)]
 pub(crate) struct Https {
     acceptor: TlsAcceptor,
-    shown: Arc<Shown>,
+    resolver: Arc<CertificateResolver>,
+    /// The name that ACME certifies, which is known before there is a certificate.
     domain: Option<String>,
 }
 
 impl Https {
-    /// Also returns the endless work of keeping the certificate current.
+    /// Loads the certificate, and also returns the work of keeping it current, which never ends.
     pub(crate) fn new(
         tls: &Tls,
         data: &Path,
     ) -> Result<(Self, BoxFuture<'static, ()>), StartError> {
-        let shown = Arc::<Shown>::default();
+        let resolver = Arc::<CertificateResolver>::default();
         let mut protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        let (domain, upkeep) = match tls {
-            Tls::Files { cert, key } => (None, files::watch(cert, key, shown.clone())?.boxed()),
+        let (domain, renewal) = match tls {
+            Tls::Files { cert, key } => (None, files::watch(cert, key, resolver.clone())?.boxed()),
             Tls::Acme { domain, contact, directory, ca_cert } => {
-                protocols.push(ACME_TLS_ALPN_NAME.to_vec());
-                let order = acme::Order::new(domain, contact.as_deref(), directory.as_deref());
-                let upkeep = order.keep_filled(ca_cert.as_deref(), data, shown.clone())?;
-                (Some(domain.clone()), upkeep.boxed())
+                protocols.push(ACME_PROTOCOL.to_vec());
+                let settings = AcmeSettings {
+                    domain,
+                    contact: contact.as_deref(),
+                    directory: directory.as_deref(),
+                    ca_cert: ca_cert.as_deref(),
+                };
+                let renewer = Renewer::new(settings, data, resolver.clone())?;
+                (Some(domain.clone()), renewer.run().boxed())
             }
         };
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .expect("aws-lc-rs supports the default versions")
             .with_no_client_auth()
-            .with_cert_resolver(shown.clone());
+            .with_cert_resolver(resolver.clone());
         config.alpn_protocols = protocols;
         // Hosts connect anew for each heartbeat. Tickets let any number of them resume.
         config.ticketer = Ticketer::new().expect("the system has randomness");
-        Ok((Self { acceptor: Arc::new(config).into(), shown, domain }, upkeep))
+        Ok((Self { acceptor: Arc::new(config).into(), resolver, domain }, renewal))
     }
 
     /// The stream to speak HTTP on. A failed handshake has none, nor has an ACME challenge.
     pub(crate) async fn handshake(&self, stream: TcpStream) -> Option<TlsStream<TcpStream>> {
         let stream = self.acceptor.accept(stream).await.ok()?;
-        (stream.get_ref().1.alpn_protocol() != Some(ACME_TLS_ALPN_NAME)).then_some(stream)
+        (stream.get_ref().1.alpn_protocol() != Some(ACME_PROTOCOL)).then_some(stream)
     }
 
     /// The host to put in a URL, for a listener on loopback or for one beyond it.
     pub(crate) fn host(&self, on_loopback: bool) -> Option<String> {
-        self.domain.clone().or_else(|| self.shown.certificate.load().as_ref()?.host(on_loopback))
+        self.domain.clone().or_else(|| self.resolver.certificate()?.host(on_loopback))
     }
 
     /// When the certificate ends, in seconds since 1970, or 0 while there is none.
     pub(crate) fn expires_at(&self) -> u64 {
-        self.shown.certificate.load().as_ref().map_or(0, |certificate| certificate.expires_at)
+        self.resolver.certificate().map_or(0, |certificate| certificate.expires_at)
     }
 
+    /// The part that `/health` names while there is no certificate, or it has expired.
     pub(crate) fn degraded(&self) -> Option<&'static str> {
         (self.expires_at() < clock::date()).then_some("certificate")
-    }
-}
-
-/// What handshakes are shown.
-#[derive(Debug, Default)]
-struct Shown {
-    certificate: ArcSwapOption<Certificate>,
-    challenges: ArcSwapOption<ResolvesServerCertAcme>,
-}
-
-impl Shown {
-    fn adopt(&self, certificate: Certificate) {
-        let names = certificate.hosts.join(",");
-        match certificate.expires_at.checked_sub(clock::date()) {
-            Some(left) => tracing::info!(names, days_left = left / 86_400, "using a certificate"),
-            None => tracing::error!(names, "the certificate has expired: clients will refuse it"),
-        }
-        self.certificate.store(Some(Arc::new(certificate)));
-    }
-}
-
-impl ResolvesServerCert for Shown {
-    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        if is_tls_alpn_challenge(&hello) {
-            return self.challenges.load().as_ref()?.resolve(hello);
-        }
-        Some(self.certificate.load().as_ref()?.key.clone())
     }
 }

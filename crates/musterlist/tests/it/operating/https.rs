@@ -114,6 +114,7 @@ fn unusable_files_and_flags_are_named() {
         ("--acme=https://c.test", "one DNS name"),
         ("--acme=../c", "one DNS name"),
         ("--acme=192.0.2.1", "one DNS name"),
+        ("--acme=c.test --acme-directory=https://[ --admin-listen=127.0.0.1:0", "is not a URL"),
     ] {
         let message = refusal(&flags.split(' ').map(String::from).collect::<Vec<_>>());
         assert!(message.contains(cause), "{message}");

@@ -3,6 +3,9 @@
 #![cfg(target_os = "linux")]
 
 mod acme;
+mod acme_pacing;
+mod acme_proxy;
+mod acme_upgrade;
 mod authority;
 mod fail2ban;
 mod format_1;
@@ -10,6 +13,7 @@ mod handshake;
 mod hardship;
 mod https;
 mod metrics;
+mod pebble;
 mod proxy;
 mod unit;
 
