@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::net::TcpListener;
 use std::process::Command;
 
 use musterlist_client::Service;
@@ -149,4 +150,69 @@ fn each_jail_blocks_one_port() {
         let action = dump.split_once(&format!("'{jail}', 'action'")).unwrap().1;
         assert!(action.split("['add',").next().unwrap().contains(blocks), "{action}");
     }
+}
+
+/// The commands under the guide's heading "fail2ban".
+fn recipe() -> String {
+    let guide = fs::read_to_string(deploy("../docs/deploy.md")).unwrap();
+    let (_, section) = guide.split_once("### fail2ban").unwrap();
+    let (_, block) = section.split_once("```sh\n").unwrap();
+    block.split_once("```").unwrap().0.to_owned()
+}
+
+/// Stands in for the three commands of the recipe that would change the whole machine. `apt` only
+/// checks that the packages are there, and `systemctl` runs what fail2ban's unit would.
+const STAND_INS: &str = r#"
+    sudo() { "$@"; }
+    apt() { test "$1" = install; shift; dpkg --status "$@" >/dev/null; }
+    systemctl() {
+        test "$1" = restart
+        exec $(sed -n 's/^ExecStart=//p' "/lib/systemd/system/$2.service")
+    }
+"#;
+
+/// Runs `recipe` on a copy of the system's own `/etc/fail2ban`, and returns fail2ban's server.
+/// With the test's own journal, `/var/log` is empty, as it is of syslog's files without rsyslog.
+fn follow(recipe: &str) -> Process {
+    sh("cp -r /etc/fail2ban /run/settings; mount --bind /run/settings /etc/fail2ban
+        mount -t tmpfs state /var/lib/fail2ban; mkdir /run/fail2ban");
+    let mut shell = Command::new("sh");
+    shell.arg("-ec").arg(format!("{STAND_INS}{recipe}")).current_dir(deploy(".."));
+    let server = Process::spawn(&mut shell);
+    server.line_with("Server ready");
+    server
+}
+
+#[test]
+#[ignore = "needs namespaces, fail2ban, iptables and systemd; scripts/test runs it"]
+fn the_guides_recipe_starts_fail2ban_without_rsyslog_and_a_ban_shuts_one_port() {
+    isolated(|host| {
+        let _journald = journald();
+        let _server = follow(&recipe());
+        assert!(sh("fail2ban-client status").contains("musterlist, sshd"));
+        let action = sh("fail2ban-client get musterlist actions");
+        assert!(action.contains("iptables") && recipe().contains(" iptables"), "{action}");
+
+        let stranger = Host::new();
+        host.link("wire", "192.0.2.1/24", &stranger, "192.0.2.2/24");
+        let _listeners = [443, 8080].map(|port| TcpListener::bind(("192.0.2.1", port)).unwrap());
+        let reaches = |port: u16| {
+            let connect = format!("timeout 5 bash -c ': </dev/tcp/192.0.2.1/{port}'");
+            stranger.sh(&format!("if {connect}; then echo open; fi")).contains("open")
+        };
+        assert!(reaches(443));
+        sh("fail2ban-client set musterlist banip 192.0.2.2");
+        eventually("the ban", || (!reaches(443)).then_some(()));
+        assert!(reaches(8080));
+    });
+}
+
+#[test]
+#[ignore = "needs namespaces, fail2ban, iptables and systemd; scripts/test runs it"]
+fn the_guides_recipe_works_for_the_probe_jail_too() {
+    isolated(|_| {
+        let _journald = journald();
+        let _server = follow(&recipe().replace("musterlist.conf", "musterlist-probe.conf"));
+        assert!(sh("fail2ban-client status").contains("musterlist-probe, sshd"));
+    });
 }
