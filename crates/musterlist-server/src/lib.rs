@@ -18,6 +18,7 @@
 mod background;
 mod catalog;
 mod clock;
+mod data_folder;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -35,9 +36,9 @@ mod store;
 mod tls;
 
 pub use clock::Clock;
+pub use data_folder::{admin_token_file, read_admin_token};
 pub use musterlist_registry::address::is_private;
 pub use server::{Server, serve_latency_beacon};
 pub use settings::Settings;
 pub use start_error::StartError;
-pub use store::folder::{admin_token_file, read_admin_token};
 pub use tls::Tls;

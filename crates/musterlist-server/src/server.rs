@@ -8,13 +8,14 @@ use futures_util::future::OptionFuture;
 use tokio::task::JoinSet;
 
 use crate::clock::Clock;
+use crate::data_folder;
 use crate::http::{self, Connections, Origin, PingSite, Service, Site};
 use crate::metrics::Metrics;
 use crate::probe::Prober;
 use crate::secret::TokenHash;
 use crate::settings::Settings;
 use crate::start_error::{SHORTEST_ADMIN_TOKEN, StartError};
-use crate::store::{Store, folder};
+use crate::store::Store;
 use crate::tls::Https;
 
 /// How long requests that have begun may take to finish at a stop. Docker kills after 10 s, and the
@@ -39,7 +40,7 @@ impl Server {
         let store = Arc::new(Store::open(&settings, clock.clone()).await?);
         let admin_token = match &settings.admin_token {
             Some(token) => token.clone(),
-            None => folder::stored_admin_token(&settings.data)?,
+            None => data_folder::stored_admin_token(&settings.data)?,
         };
         validate_admin_token(&admin_token)?;
         let https = settings.tls.as_ref().map(|tls| Https::new(tls, &settings.data)).transpose()?;

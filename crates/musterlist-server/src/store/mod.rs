@@ -2,7 +2,6 @@
 //! registries, and keeps what must outlive the process. It knows no rule about live servers.
 
 mod cluster;
-pub(crate) mod folder;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod live;

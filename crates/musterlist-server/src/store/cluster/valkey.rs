@@ -50,6 +50,7 @@ impl Valkey {
     /// Refuses a Valkey that will not do. One that is merely away is waited for. Errors never quote
     /// `url`, which may hold a password.
     pub(in crate::store) async fn open(url: &str, settings: &Settings) -> Result<Self, StartError> {
+        crate::tls::install_default_provider();
         let admin_token = TokenHash::of(settings.admin_token.as_deref().unwrap_or("").as_bytes());
         let valkey = Self { client: client(url, settings)?, admin_token };
         let checked = async { safety::check(&mut valkey.connect().await?.connection).await };

@@ -20,12 +20,12 @@ use sqlite::Database;
 use tokio::runtime::Handle;
 use tokio::time::sleep;
 
-use super::folder;
 use super::live::{LiveApp, Published};
 use super::snapshot::{self, SnapshotReader};
 use crate::background::off_workers;
 use crate::catalog::{Catalog, CatalogVersion, Change};
 use crate::clock::{self, Clock};
+use crate::data_folder;
 use crate::refusal::Refusal;
 use crate::settings::Settings;
 use crate::start_error::StartError;
@@ -61,7 +61,7 @@ impl Single {
         clock: Clock,
         published: Arc<Published>,
     ) -> Result<Self, StartError> {
-        folder::create(&settings.data)?;
+        data_folder::create(&settings.data)?;
         let (database, catalog) = Database::open(&settings.data)?;
         let empty = SnapshotReader::default();
         published.publish(empty.finish(catalog, CatalogVersion::default(), &published).await);
@@ -235,7 +235,7 @@ impl Single {
                 std::thread::sleep(SAVE_RESTS.div_f64(chunk_count.max(1) as f64).min(LONGEST_REST));
             }
         };
-        let saved = folder::replace(&path, |file| {
+        let saved = data_folder::replace(&path, |file| {
             let (live, mut file) = (self.published.current(), BufWriter::new(file));
             let write = saved_list::write(&mut file, &live, self.now(), clock::date(), rest);
             Handle::current().block_on(write)?;
