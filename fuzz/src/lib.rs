@@ -1,9 +1,12 @@
 //! What must hold for any bytes, one function for each parser. `scripts/fuzz` searches for bytes
 //! that break them; `cargo test` replays `seeds/`, where each finding is kept.
 
+mod apply;
+
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 
+pub use apply::apply;
 use musterlist_api::{
     Heartbeat, IdentityKey, LatencyRules, Query, Row, VerificationMode, a2s, minecraft,
 };
@@ -130,5 +133,5 @@ fn every_seed_passes_its_target() {
             seeds.into_iter().for_each(|seed| $target(&std::fs::read(seed.unwrap().path()).unwrap()));
         )*};
     }
-    replay!(a2s beacon enet heartbeat known_hosts minecraft query saved_list);
+    replay!(a2s apply beacon enet heartbeat known_hosts minecraft query saved_list);
 }

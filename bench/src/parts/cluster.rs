@@ -81,7 +81,7 @@ fn beside(other: &Process, load: impl FnOnce() -> Result<Cost>) -> Result<(Cost,
 }
 
 /// Has every server beat once.
-fn send_round(service: &Service, app: &App, round: u64) -> Result<()> {
+pub(super) fn send_round(service: &Service, app: &App, round: u64) -> Result<()> {
     let mut hosts: Vec<Connection> =
         (0..HOSTS).map(|_| service.connect()).collect::<Result<_>>()?;
     let beats: Vec<u64> = (SERVERS * round..SERVERS * (round + 1)).collect();
@@ -96,15 +96,15 @@ fn send_round(service: &Service, app: &App, round: u64) -> Result<()> {
 }
 
 /// Set up as the docs say.
-struct Valkey {
+pub(super) struct Valkey {
     process: Process,
-    url: String,
+    pub(super) url: String,
     version: String,
     _folder: TempDir,
 }
 
 impl Valkey {
-    fn start(core: usize) -> Result<Self> {
+    pub(super) fn start(core: usize) -> Result<Self> {
         let version = |name| Some((name, output(Command::new(name).arg("--version")).ok()?));
         let found = ["valkey-server", "redis-server"].into_iter().find_map(version);
         let (program, version) = found.context("this needs valkey-server or redis-server")?;

@@ -1,6 +1,6 @@
 //! The worst queries that we can write, on a fleet made to suit them.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use musterlist_api::{Operator, Query};
@@ -66,8 +66,6 @@ pub(super) fn run(run: &Run) -> Result<()> {
             let start = Instant::now();
             connection.ask(&request)?;
             times.push(start.elapsed());
-            // The service rests after an expensive query, and that is not the next one's cost.
-            std::thread::sleep(start.elapsed() * 2 + Duration::from_millis(2));
         }
         times.sort();
         let slowest = times[TRIES - 1];

@@ -1,5 +1,6 @@
 //! The benchmarks, one to a subcommand.
 
+mod admin;
 mod client;
 mod cluster;
 mod hostile;
@@ -61,6 +62,8 @@ enum Part {
     Restart,
     /// Nodes on Valkey, beside one node alone
     Cluster,
+    /// Admin changes at 100,000 servers, and how long they hold up other requests
+    Admin,
     /// The index alone, with no HTTP (not part of the default run)
     Index,
     /// Honest traffic beside stalled connections and malformed requests; not run by default
@@ -83,6 +86,7 @@ impl Part {
         Self::Memory,
         Self::Restart,
         Self::Cluster,
+        Self::Admin,
         Self::Client,
     ];
 }
@@ -107,6 +111,7 @@ pub fn run(options: Options) -> Result<()> {
             Part::Spread => list::spread(&run)?,
             Part::Million => million::run(&run)?,
             Part::Hostile => hostile::run(&run)?,
+            Part::Admin => admin::run(&run)?,
             Part::Client => client::run(&run)?,
             Part::Cluster => cluster::run(&run)?,
             Part::Memory => memory::run(&run)?,

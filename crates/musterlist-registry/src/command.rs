@@ -3,10 +3,14 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use musterlist_api::{Invalid, VerificationMode};
+use musterlist_api::VerificationMode;
 use serde::{Deserialize, Serialize};
 
-use crate::{Lease, Listing, Moment, ProbeFailure, Reachability, Rules};
+use crate::listing::Listing;
+use crate::moment::Moment;
+use crate::probe::{Lease, ProbeFailure, Reachability};
+use crate::rules::Rules;
+use crate::violation::Violation;
 
 /// A change to a registry. It carries all that decides its outcome, such as a node's flags and its
 /// random numbers, so that every node that applies it decides alike.
@@ -97,32 +101,6 @@ pub enum Reply {
     Done,
     /// There was no such entry to delist, no round to claim, or no such lease.
     Absent,
-}
-
-/// The rule for which a command was refused. A refused command changes no entry.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Violation {
-    /// The app does not accept the address.
-    #[error(transparent)]
-    Invalid(#[from] Invalid),
-    /// In an open app, the row's address is not the sender's, which this holds.
-    #[error("ip must be absent or {0}, the address that this request came from, in an open app")]
-    IpMismatch(IpAddr),
-    /// A ban matches, with this reason.
-    #[error("this server is banned: {}", .0.as_deref().unwrap_or("no reason was given"))]
-    Banned(Option<String>),
-    /// In an open app, the entry is another sender's.
-    #[error("this serverId belongs to another address, which alone can change or remove it")]
-    NotOwner,
-    /// The app holds this many servers, which is its cap.
-    #[error("this app already has its limit of {0} servers: its operator can raise that")]
-    AppCap(u32),
-    /// The sender, or its /48, hosts this many servers, which is its cap.
-    #[error(
-        "this address, or the network around it, already hosts its limit of {0} servers: stop one, \
-         or ask the service's operator to raise the limit for your network"
-    )]
-    AddressCap(u32),
 }
 
 /// Something that a command caused, which concerns others than its sender.

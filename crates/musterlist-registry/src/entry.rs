@@ -5,8 +5,9 @@ use std::num::NonZeroU16;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::probe::Probing;
-use crate::{Moment, ProbeTarget, address};
+use crate::address;
+use crate::moment::Moment;
+use crate::probe::{ProbeTarget, Probing};
 
 /// A live server, but for its row, which is in the index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

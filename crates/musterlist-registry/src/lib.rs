@@ -38,11 +38,13 @@ mod registry;
 mod rules;
 mod snapshot;
 mod table;
+mod violation;
 
-pub use command::{Command, Event, Outcome, Removal, Reply, Violation};
+pub use command::{Command, Event, Outcome, Removal, Reply};
 pub use listing::Listing;
 pub use moment::Moment;
 pub use probe::{DueProbe, Lease, ProbeFailure, ProbeTarget, Reachability};
 pub use registry::{Registry, Restorer};
 pub use rules::{Bans, Rules};
 pub use snapshot::{RegistryState, SavedEntry};
+pub use violation::Violation;

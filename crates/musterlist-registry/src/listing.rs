@@ -8,7 +8,9 @@ use musterlist_api::{Heartbeat, HeartbeatAnswer, Invalid, Meta, Row, Verificatio
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::{ProbeTarget, Reachability, Rules, address};
+use crate::address;
+use crate::probe::{ProbeTarget, Reachability};
+use crate::rules::Rules;
 
 /// A valid heartbeat, and who sent it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

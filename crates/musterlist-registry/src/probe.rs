@@ -7,8 +7,8 @@ use std::time::Duration;
 use musterlist_api::{Verdict, VerificationMode as Mode};
 use serde::{Deserialize, Serialize};
 
-use crate::Moment;
 use crate::address::AddressKind;
+use crate::moment::Moment;
 
 /// Twice as long as a round takes. It is also the least time between the rounds of a server that
 /// has failed, so that heartbeats cannot be used to aim a stream of probes.

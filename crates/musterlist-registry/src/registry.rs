@@ -11,13 +11,15 @@ use musterlist_index::{Index, RowId};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::command::{Command, Event, Outcome, Removal, Reply};
 use crate::entry::{Endpoint, Entry, Owner};
-use crate::probe::Probing;
+use crate::listing::Listing;
+use crate::moment::Moment;
+use crate::probe::{DueProbe, Lease, ProbeFailure, Probing, Reachability};
+use crate::rules::Rules;
+use crate::snapshot::{RegistryState, SavedEntry};
 use crate::table::Table;
-use crate::{
-    Command, DueProbe, Event, Lease, Listing, Moment, Outcome, ProbeFailure, Reachability,
-    RegistryState, Removal, Reply, Rules, SavedEntry, Violation,
-};
+use crate::violation::Violation;
 
 /// How many entries one tick expires, and how many it sweeps. Each takes a fraction of a
 /// microsecond, since the index only marks a row and compacts it later. Nodes that differed in this

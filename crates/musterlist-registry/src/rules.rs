@@ -9,8 +9,8 @@ use musterlist_api::Invalid;
 use musterlist_api::admin::{App, Ban, BanTarget};
 use rpds::HashTrieMapSync;
 
-use crate::Violation;
 use crate::address::AddressKind;
+use crate::violation::Violation;
 
 /// An app's settings and bans. A copy shares the bans with its original, so it is cheap.
 #[derive(Clone, Debug, PartialEq)]

@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::entry::{Endpoint, Entry, Owner};
-use crate::probe::Probing;
-use crate::{Moment, ProbeTarget};
+use crate::moment::Moment;
+use crate::probe::{ProbeTarget, Probing};
 
 /// All that a registry knows beside its rules and its entries.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,8 +8,9 @@ use musterlist_index::{Index, RowId};
 use serde_json::value::RawValue;
 
 use crate::entry::Entry;
+use crate::moment::Moment;
 use crate::owners::Owners;
-use crate::{Moment, SavedEntry};
+use crate::snapshot::SavedEntry;
 
 /// A time, and the serial and row of the entry that waits for it. The serial settles every tie, so
 /// the order is the same on all nodes.

@@ -71,3 +71,46 @@ async fn a_full_queue_refuses_at_once_and_the_rest_run_in_turn() {
     assert_eq!(waiting.join_all().await, [true; PLACES]);
     assert_eq!(*done.lock().await, Vec::from_iter(0..PLACES));
 }
+
+#[tokio::test]
+async fn a_heartbeat_does_not_wait_for_a_slow_query_of_its_app() {
+    use std::sync::Arc;
+
+    use futures_util::FutureExt;
+    use musterlist_api::admin::AppChange;
+    use musterlist_api::{Operator, VerificationMode};
+    use musterlist_registry::{Command, Listing};
+
+    use crate::clock::Clock;
+    use crate::settings::Settings;
+    use crate::store::Store;
+
+    let folder = tempfile::tempdir().unwrap();
+    let settings = Settings::new(folder.path().into());
+    let store = Arc::new(Store::open(&settings, Clock::new()).await.unwrap());
+    let running = store.clone();
+    tokio::spawn(async move { running.run().await });
+    let verification = Some(VerificationMode::None);
+    let new = AppChange { name: Some("a".into()), verification, ..AppChange::default() };
+    store.edit(move |draft| draft.create_app(new.clone(), "dscp_a", 0)).await.unwrap();
+    let live = store.current();
+    let (app, rules) = (live.app("dscp_a").unwrap(), &live.catalog.app("dscp_a").unwrap().rules);
+    let put = |port: u16| {
+        let meta = format!(r#"{{"k":"{port}{}"}}"#, "a".repeat(2000));
+        let body =
+            format!(r#"{{"name":"a","port":{port},"players":0,"maxPlayers":1,"meta":{meta}}}"#);
+        let listing = Listing::parse(body.as_bytes(), [192, 0, 2, 1].into(), None, rules).unwrap();
+        Command::Put { listing, life: settings.server_ttl }
+    };
+    for port in 1..=300 {
+        store.apply(app, &put(port)).await.unwrap();
+    }
+
+    let query = Query::new().meta("k", Operator::Contains, "a");
+    assert!(app.read().await.index().is_expensive(&query));
+    let mut slow = Box::pin(select_in_steps(app, &query, Scope::Listed, |_, found| found.total));
+    tokio::task::yield_now().await;
+    assert_eq!((&mut slow).now_or_never(), None);
+    assert!(store.apply(app, &put(301)).now_or_never().is_some());
+    assert_eq!(slow.await, 301);
+}

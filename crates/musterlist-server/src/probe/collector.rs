@@ -12,8 +12,8 @@ use musterlist_registry::{DueProbe, Moment, Registry};
 const NEW_A_STEP: usize = 1024;
 const REREAD_A_STEP: usize = 128;
 
-/// A round's app, and its [`DueProbe::order`].
-pub(super) type RoundKey = (Arc<str>, (Moment, u32));
+/// An app, and the number of one of its entries. So a node runs one round of a server at a time.
+pub(super) type RoundKey = (Arc<str>, u32);
 
 #[derive(Default)]
 pub(super) struct Collector {
@@ -46,7 +46,8 @@ impl Collector {
         cursors.reread = reread.get(REREAD_A_STEP - 1).map(|probe| probe.order);
 
         let has_more = new.len() == NEW_A_STEP;
-        let keyed = new.into_iter().chain(reread).map(|probe| ((app.clone(), probe.order), probe));
+        let keyed =
+            new.into_iter().chain(reread).map(|probe| ((app.clone(), probe.order.1), probe));
         (keyed.filter(|(key, _)| self.taken.insert(key.clone())).collect(), has_more)
     }
 

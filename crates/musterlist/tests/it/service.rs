@@ -74,6 +74,10 @@ impl Process {
         Self { child, text }
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Its standard output and standard error so far.
     pub(crate) fn text(&self) -> String {
         self.text.lock().unwrap().clone()

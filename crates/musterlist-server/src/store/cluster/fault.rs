@@ -80,6 +80,11 @@ impl Fault {
 
 impl From<RedisError> for Fault {
     fn from(error: RedisError) -> Self {
+        if error.to_string().contains("CertificateRequired") {
+            let cure = "it demands a client certificate, which a node does not have: set \
+                        tls-auth-clients no, and let the password tell who may connect";
+            return Self::new(Cause::Denied, cure);
+        }
         // A pipeline wraps the errors of its commands.
         let refusals = error.clone().into_server_errors();
         let code = refusals.as_deref().and_then(<[_]>::first).map(|(_, refusal)| refusal.code());

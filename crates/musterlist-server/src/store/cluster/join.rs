@@ -7,7 +7,7 @@ use musterlist_registry::Moment;
 use tokio::time::{Instant, sleep};
 
 use super::fault::{Cause, Fault};
-use super::log::{Commit, Head, LAYOUT, Log, OUTAGE, Position, Status};
+use super::log::{Commit, Head, LAYOUT, Log, OUTAGE, Status};
 use super::node::Node;
 use super::replica::{Replica, apply_records};
 use super::snapshots::{self, Upload};
@@ -194,10 +194,7 @@ async fn begin_epoch<L: Log>(
         return Err(Fault::behind("another node is writing a snapshot"));
     }
     let (live, time, rules_version) = start(log).await?;
-    snapshot::resume(&live, time, node.life).await;
-
-    let epoch = node.nonce();
-    let head = Head { epoch, position: Position { time, nonce: epoch } };
+    let head = Head::start(node.nonce(), time);
     let replaces = (status.head.map(|head| head.epoch), stored.revision);
     let commit = Commit::Epoch { head, version: live.version.clone(), replaces };
     Upload::begin(draft, &live, head, rules_version, turn).await.finish(log, &commit).await?;
@@ -232,7 +229,9 @@ async fn read_without_snapshot(
         true => log.read_layout_1(&catalog, time_of(status), node.life).await?,
         false => SnapshotReader::default(),
     };
-    Ok(servers.finish(catalog, version, &node.published).await)
+    let live = servers.finish(catalog, version, &node.published).await;
+    snapshot::resume(&live, time_of(status), node.life).await;
+    Ok(live)
 }
 
 /// The cluster's clock, or where it starts in an empty store.
@@ -249,7 +248,6 @@ async fn serve_despite(fault: Fault, node: &Node, log: &mut impl Log, status: St
         let asked_at = Instant::now();
         match read_without_snapshot(node, log, &status, CatalogVersion::default()).await {
             Ok(live) => {
-                snapshot::resume(&live, time_of(&status), node.life).await;
                 node.note_in_step(status, asked_at);
                 node.published.publish(live);
                 _ = node.published.loaded.set(());

@@ -88,16 +88,20 @@ function calls.status()
   return redis.call("HGET", STATE, "version")
 end
 
-function calls.append(epoch, revision, not_after, nonce, batch, next_revision, next_version)
+function calls.append(epoch, revision, not_after, nonce, is_optional, batch, next_revision, next_version)
   if not has(epoch, revision) or date > tonumber(not_after) then
     return 0
   end
   local clock = number("clock") + (silence() > OUTAGE and 1 or math.max(1, silence()))
+  if is_optional == "1" and silence() <= OUTAGE then
+    set({ clock = clock, wall = date })
+    return 1
+  end
   local position = text(clock) .. "-" .. nonce
   redis.call("XADD", LOG, position, "previous", state.last, "silence", text(silence()), "batch", batch)
   set({ last = position, clock = clock, wall = date, backlog = number("backlog") + #batch + ENTRY_BYTES })
   if next_revision then
-    store_records(CATALOG, 9)
+    store_records(CATALOG, 10)
     set({ revision = next_revision, version = next_version })
   end
   return 1

@@ -15,7 +15,7 @@ use crate::store::snapshot::SnapshotReader;
 
 /// Names the keys and fields that the store has, and changes only when those do.
 pub(super) const LAYOUT: u32 = 2;
-/// Nodes append ten times a second, so a longer silence is an outage or a change of the date. The
+/// Nodes call `append` ten times a second, so a longer silence is an outage or a change of the date. The
 /// cluster's clock stands still through it.
 pub(super) const OUTAGE: Duration = Duration::from_secs(3);
 
@@ -88,7 +88,7 @@ pub(in crate::store) trait Log {
 
 /// Names an entry of the log. The time is the cluster's, and rises from each entry to the next. The
 /// nonce is random, so that a promoted replica cannot give a lost entry's name to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(in crate::store) struct Position {
     pub(super) time: Moment,
     pub(super) nonce: u64,
@@ -114,7 +114,7 @@ pub(in crate::store) struct LogEntry {
     pub(super) position: Position,
     /// That of the entry before it, so that a gap shows.
     pub(super) previous: Position,
-    /// For how long nobody had appended.
+    /// For how long nobody had called `append`.
     pub(super) silence: Duration,
     pub(super) batch: Vec<u8>,
 }
@@ -130,7 +130,7 @@ pub(in crate::store) struct Status {
     pub(super) clock: Moment,
     /// The store's own date, in microseconds since 1970.
     pub(super) date: u64,
-    /// For how long nobody has appended.
+    /// For how long nobody has called `append`.
     pub(super) silence: Duration,
     /// The id of the current snapshot.
     pub(super) snapshot: Option<u64>,
@@ -146,6 +146,17 @@ pub(in crate::store) struct Head {
     pub(super) position: Position,
 }
 
+impl Head {
+    /// Where a new epoch stands before its first entry.
+    pub(super) fn start(epoch: u64, time: Moment) -> Self {
+        Self { epoch, position: Position { time, nonce: epoch } }
+    }
+
+    pub(super) fn is_start(self) -> bool {
+        self.position.nonce == self.epoch
+    }
+}
+
 /// An entry, and the conditions on which it is appended.
 pub(in crate::store) struct Append<'a> {
     pub(super) epoch: u64,
@@ -155,6 +166,8 @@ pub(in crate::store) struct Append<'a> {
     /// then never be made later, and undo one that was acknowledged.
     pub(super) not_after: u64,
     pub(super) nonce: u64,
+    /// If so, the call only moves the clock, unless it is the first after an outage.
+    pub(super) is_optional: bool,
     pub(super) batch: &'a [u8],
     /// The catalog's next version and its changed records, which are stored with the entry.
     pub(super) edit: Option<(&'a CatalogVersion, &'a [Record])>,
@@ -162,7 +175,7 @@ pub(in crate::store) struct Append<'a> {
 
 pub(in crate::store) struct Appended {
     pub(super) status: Status,
-    /// If so, the entry is the one at the status's head.
+    /// Whether the conditions held. An entry that is not optional is then at the status's head.
     pub(super) is_made: bool,
     pub(super) entries: Vec<LogEntry>,
 }

@@ -27,6 +27,8 @@ mod node;
 mod replica;
 mod replicator;
 mod safety;
+#[cfg(test)]
+mod simulation;
 mod snapshots;
 mod valkey;
 

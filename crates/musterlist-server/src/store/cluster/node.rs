@@ -1,5 +1,6 @@
 //! What a node's requests and its replicator share.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -123,14 +124,14 @@ impl Node {
         let Some(head) = status.head else { return Ok(None) };
         let mut batch = Vec::new();
         batch::encode(&mut batch, &Header { grace: grace(self.life), report: None });
-        let edit =
-            Item::Edit { version: std::borrow::Cow::Borrowed(version), records: records.into() };
+        let edit = Item::Edit { version: Cow::Borrowed(version), records: records.into() };
         batch::encode(&mut batch, &edit);
         let append = Append {
             epoch: head.epoch,
             revision: base,
             not_after: status.date + EDIT_TIMEOUT.as_micros() as u64,
             nonce: self.nonce(),
+            is_optional: false,
             batch: &batch,
             edit: Some((version, records)),
         };

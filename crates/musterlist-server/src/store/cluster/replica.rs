@@ -33,8 +33,8 @@ pub(super) struct Replica {
     recent_hashes: VecDeque<(Position, u64)>,
     /// When each node last appended, and the newest version of the rules that it knows.
     nodes: BTreeMap<u64, (Moment, u32)>,
-    /// The time of the snapshot, before which `nodes` knows nothing.
-    watching_since: Moment,
+    /// Since when there has been a live node that knows newer rules than the log follows.
+    upgrade_wanted_since: Option<Moment>,
 }
 
 /// What came of applying entries.
@@ -65,7 +65,7 @@ impl Replica {
             hash,
             recent_hashes: VecDeque::from([(head.position, hash)]),
             nodes: BTreeMap::new(),
-            watching_since: head.position.time,
+            upgrade_wanted_since: None,
         }
     }
 
@@ -74,10 +74,17 @@ impl Replica {
         Report { node, rules_version, position: self.head.position, hash: self.hash }
     }
 
+    /// While a node knows newer rules than the log follows, every node reports at each turn, even
+    /// an idle one. So one that does not know them is heard before they are raised.
+    pub(super) fn is_upgrade_wanted(&self) -> bool {
+        self.newest_rules_version > self.rules_version || self.upgrade_wanted_since.is_some()
+    }
+
     /// The next version of the rules, if every live node is known to be able to follow it.
     pub(super) fn possible_upgrade(&self) -> Option<u32> {
         let next = self.rules_version + 1;
-        let has_seen_all = self.head.position.time.since(self.watching_since) >= NODE_TIMEOUT;
+        let has_seen_all =
+            self.head.position.time.since(self.upgrade_wanted_since?) >= NODE_TIMEOUT;
         let all_know_it = self.nodes.values().all(|&(_, newest)| newest >= next);
         (next <= self.newest_rules_version && has_seen_all && all_know_it).then_some(next)
     }
@@ -134,7 +141,8 @@ impl Replica {
         }
 
         let now = entry.position.time;
-        if entry.silence > OUTAGE {
+        // Hosts have had no way to report during an outage, nor before the first entry of an epoch.
+        if entry.silence > OUTAGE || self.head.is_start() {
             for app in self.live.clone().apps() {
                 self.apply_commands(app, now, &[&Command::Resume { grace: header.grace }]).await;
             }
@@ -225,6 +233,9 @@ impl Replica {
             self.nodes.insert(report.node, (position.time, report.rules_version));
         }
         self.nodes.retain(|_, (seen_at, _)| position.time.since(*seen_at) < NODE_TIMEOUT);
+        let is_wanted = self.nodes.values().any(|&(_, newest)| newest > self.rules_version);
+        self.upgrade_wanted_since =
+            is_wanted.then(|| self.upgrade_wanted_since.unwrap_or(position.time));
     }
 }
 

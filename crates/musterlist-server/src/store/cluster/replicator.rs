@@ -61,6 +61,9 @@ pub(super) struct Replicator<'a, S> {
     waiting: Vec<Request>,
     /// The store's date, and a time at which that had already come.
     date: (u64, Instant),
+    /// Whether the log has had this node's hash since it last loaded. If the node loaded because
+    /// another had drifted, this is how that one finds out.
+    has_reported: bool,
 }
 
 /// Keeps the node in step until the service stops.
@@ -74,7 +77,8 @@ pub(super) async fn run(node: &Node, store: &impl LogStore, inbox: &mut mpsc::Re
         }
     };
     let date = (0, Instant::now());
-    let replicator = Replicator { node, store, inbox, uploads, waiting: Vec::new(), date };
+    let replicator =
+        Replicator { node, store, inbox, uploads, waiting: Vec::new(), date, has_reported: false };
     tokio::join!(replicator.run(), upload);
 }
 
@@ -134,6 +138,7 @@ impl<S: LogStore> Replicator<'_, S> {
             _ => {
                 let joined = join(self.node, log, replica.as_ref()).await?;
                 *must_load = false;
+                self.has_reported = false;
                 replica.insert(joined)
             }
         };
@@ -177,23 +182,29 @@ impl<S: LogStore> Replicator<'_, S> {
         }
     }
 
-    /// An idle node appends too. That moves the clock, shows the others that the node is there, and
-    /// lets them compare its state with theirs.
+    /// An idle turn moves the clock and reads the log, and adds no entry that a failover could lose.
     async fn turn(&mut self, log: &mut S::Connection, replica: &mut Replica) -> Result<(), Fault> {
         let asked_at = Instant::now();
         let revision = replica.live.version.revision;
         self.waiting.retain(|request| !request.answer.is_closed());
-        let (batch, deadline) = self.encode_batch(replica, asked_at + TURN_TIMEOUT);
+        let mut batch = Vec::new();
+        let report = Some(replica.report(self.node.id));
+        batch::encode(&mut batch, &Header { grace: grace(self.node.life), report });
+        let header_length = batch.len();
+        let deadline = self.encode_items(&mut batch, replica, asked_at + TURN_TIMEOUT);
+        let must_report = !self.has_reported || replica.is_upgrade_wanted();
         let (date, dated_at) = self.date;
         let append = Append {
             epoch: replica.head.epoch,
             revision,
             not_after: date + deadline.saturating_duration_since(dated_at).as_micros() as u64,
             nonce: self.node.nonce(),
+            is_optional: batch.len() == header_length && !must_report,
             batch: &batch,
             edit: None,
         };
         let appended = log.append(&append, Some(replica.head.position)).await?;
+        self.has_reported |= appended.is_made;
         let status = appended.status;
         let is_snapshot_due = status.snapshot.is_none()
             || status.backlog_bytes > status.snapshot_bytes.max(SMALLEST_BACKLOG);
@@ -211,11 +222,13 @@ impl<S: LogStore> Replicator<'_, S> {
         Ok(())
     }
 
-    /// The next entry, with the waiting commands first, and the time by which it must arrive.
-    fn encode_batch(&self, replica: &Replica, mut deadline: Instant) -> (Vec<u8>, Instant) {
-        let mut batch = Vec::new();
-        let report = Some(replica.report(self.node.id));
-        batch::encode(&mut batch, &Header { grace: grace(self.node.life), report });
+    /// Adds the waiting commands and then the node's own, and says by when they must arrive.
+    fn encode_items(
+        &self,
+        batch: &mut Vec<u8>,
+        replica: &Replica,
+        mut deadline: Instant,
+    ) -> Instant {
         for request in &self.waiting {
             if let Some(write) = request.write_under(replica.live.version.revision) {
                 batch.extend_from_slice(&write.item);
@@ -225,12 +238,12 @@ impl<S: LogStore> Replicator<'_, S> {
         // Any node may tick. A tick that another has made needless does nothing.
         let now = self.node.now();
         for app in replica.live.apps().filter(|app| app.needs_tick(now)).take(MOST_IN_BATCH) {
-            batch::encode_command(&mut batch, &app.public_id, &Command::Tick);
+            batch::encode_command(batch, &app.public_id, &Command::Tick);
         }
         if let Some(version) = replica.possible_upgrade() {
-            batch::encode(&mut batch, &Item::Upgrade(version));
+            batch::encode(batch, &Item::Upgrade(version));
         }
-        (batch, deadline)
+        deadline
     }
 
     /// Applies the log up to the head in `status`, and returns the replies of the entry there.

@@ -179,7 +179,7 @@ impl Log for ValkeyConnection {
     ) -> Result<Appended, Fault> {
         let mut call = call("append");
         call.arg(append.epoch).arg(append.revision.to_string()).arg(append.not_after);
-        call.arg(append.nonce).arg(append.batch);
+        call.arg(append.nonce).arg(append.is_optional).arg(append.batch);
         if let Some((version, records)) = append.edit {
             add_records(call.arg(version.revision.to_string()).arg(json(version)), records);
         }

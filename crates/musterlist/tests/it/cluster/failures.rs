@@ -126,7 +126,7 @@ fn a_valkey_that_comes_back_empty_is_reported_and_refilled() {
 
 #[test]
 #[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
-fn apps_made_on_an_emptied_valkey_join_those_that_a_node_still_holds() {
+fn a_fork_is_reported_and_never_merged_and_the_cure_that_it_names_works() {
     let mut valkey = Valkey::start(&[]);
     let relay = Relay::to(&valkey);
     let old = Node::start(&relay.url(), &[]);
@@ -134,14 +134,120 @@ fn apps_made_on_an_emptied_valkey_join_those_that_a_node_still_holds() {
     relay.cut();
     valkey.restart_empty();
     let fresh = Node::start(&valkey.url(), &[]);
-    fresh.create_app("game", json!({}));
+    fresh.create_app("other", json!({}));
     relay.lead_to(&valkey);
     old.await_health(&["valkey-conflict"]);
-    assert!(output(&mut old.command(&["export"])).contains(&app.id));
+    old.process.line_with("'musterlist export' from this node");
+    assert_eq!(old.beat(&app, "one", 0), 503);
+    assert_eq!([app_names(&old), app_names(&fresh)], [["game"], ["other"]]);
 
-    fresh.admin("PATCH", "/apps/game", json!({"name": "other"}));
-    old.list_server(&app, "one");
-    assert_eq!([app_names(&old), app_names(&fresh)], [["game", "other"]; 2]);
+    fresh.admin("POST", "/import", old.admin("GET", "/export", Value::Null));
+    let restarted = Node::start(&relay.url(), &[]);
+    assert_eq!(restarted.beat(&app, "one", 0), 200);
+    assert_eq!(app_names(&restarted), ["game", "other"]);
+}
+
+#[test]
+#[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
+fn a_node_that_was_away_undoes_no_change() {
+    let mut valkey = Valkey::start(&[]);
+    let [present, away] = [(); 2].map(|()| Node::start(&valkey.url(), &[]));
+    let apps = ["deleted", "disabled", "kept"].map(|name| present.create_app(name, json!({})));
+    away.admin("POST", "/apps/kept/bans", json!({"target": "forgiven"}));
+    away.process.signal("STOP");
+    present.admin("DELETE", "/apps/deleted", Value::Null);
+    present.admin("PATCH", "/apps/disabled", json!({"disabled": true}));
+    present.admin("DELETE", "/apps/kept/bans?target=forgiven", Value::Null);
+    valkey.restart_empty();
+    present.await_health(&["valkey-lost-data"]);
+    away.process.signal("CONT");
+    away.await_health(&["valkey-lost-data"]);
+    for node in [&present, &away, &Node::start(&valkey.url(), &[])] {
+        assert_eq!(apps.each_ref().map(|app| node.beat(app, "forgiven", 0)), [401, 403, 200]);
+    }
+}
+
+#[test]
+#[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
+fn a_node_that_is_cut_off_says_how_stale_its_answers_are() {
+    let valkey = Valkey::start(&[]);
+    let relay = Relay::to(&valkey);
+    let (near, far) = (Node::start(&valkey.url(), &[]), Node::start(&relay.url(), &[]));
+    let app = far.create_app("game", json!({}));
+    far.list_server(&app, "cheat");
+    let staleness = |node: &Node, route: &str| {
+        node.get(&format!("/v1/apps/{}/{route}", app.id)).1["staleSeconds"].as_u64()
+    };
+    relay.cut();
+    near.admin("POST", "/apps/game/bans", json!({"target": "cheat"}));
+    for route in ["servers", "summary"] {
+        eventually("a stale answer", || staleness(&far, route).filter(|&seconds| seconds >= 4));
+    }
+    assert_eq!((far.ids(&app).unwrap(), far.get("/ready").0), (vec!["cheat".into()], 200));
+    relay.lead_to(&valkey);
+    far.await_ids(&app, &[]);
+    eventually("current answers", || staleness(&far, "servers").is_none().then_some(()));
+}
+
+#[test]
+#[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
+fn a_node_loads_and_serves_from_a_valkey_that_is_full_or_read_only() {
+    let valkey = Valkey::start(&[]);
+    let app = Node::start(&valkey.url(), &[]).create_app("game", json!({}));
+    Node::start(&valkey.url(), &[]).list_server(&app, "one");
+    let replica = valkey.replica();
+    valkey.run("CONFIG SET maxmemory 1");
+    for (store, trouble) in [(&valkey, "valkey-full"), (&replica, "valkey-read-only")] {
+        let node = Node::start(&store.url(), &[]);
+        assert_eq!(node.ids(&app).unwrap(), ["one"]);
+        node.await_health(&[trouble]);
+    }
+
+    // A list that is too old cannot be replaced there either, but the apps can still be served.
+    valkey.run("CONFIG SET maxmemory 0");
+    valkey.run(&format!("HINCRBY {{musterlist}}:state wall -{}", 11 * 60_000_000));
+    valkey.run("CONFIG SET maxmemory 1");
+    let node = Node::start(&valkey.url(), &[]);
+    assert_eq!(node.ids(&app).unwrap(), [""; 0]);
+    valkey.run("CONFIG SET maxmemory 0");
+    node.list_server(&app, "two");
+}
+
+#[test]
+#[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
+fn a_node_that_starts_beside_a_very_large_catalog_harms_no_other() {
+    const BANS: usize = 160_000;
+    let valkey = Valkey::start(&["--appendfsync", "no"]);
+    let first = Node::start(&valkey.url(), &[]);
+    let app = first.create_app("game", json!({}));
+    let mut export = first.admin("GET", "/export", Value::Null);
+    for start in (0..BANS).step_by(8000) {
+        let ban = |number| json!({"target": format!("cheat-{number}"), "reason": "x".repeat(200)});
+        export["apps"][0]["bans"] = (start..start + 8000).map(ban).collect();
+        first.admin("POST", "/import", export.clone());
+    }
+    first.list_server(&app, "one");
+
+    // No answer of Valkey's may be large, since it serves nobody while it makes one.
+    valkey.run_words(&["CONFIG", "SET", "client-output-buffer-limit", "normal 24mb 0 0"]);
+    let second = Node::launch(serve().args(["--valkey", &valkey.url()]));
+    while second.get("/ready").0 != 200 {
+        assert_eq!(first.beat(&app, "one", 0), 200);
+        assert!(!second.process.text().contains("cannot use Valkey"));
+        sleep(Duration::from_millis(20));
+    }
+    assert_eq!(second.beat(&app, &format!("cheat-{}", BANS - 1), 0), 403);
+}
+
+#[test]
+#[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
+fn a_node_that_cannot_follow_a_newer_version_leaves_ready() {
+    let valkey = Valkey::start(&[]);
+    let node = Node::start(&valkey.url(), &[]);
+    valkey.run("HSET {musterlist}:state format 3");
+    node.await_health(&["outdated"]);
+    assert_eq!(node.get("/ready").0, 503);
+    node.process.line_with("upgrade it");
 }
 
 #[test]

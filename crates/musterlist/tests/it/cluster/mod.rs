@@ -7,4 +7,4 @@ mod parity;
 mod probes;
 mod setup;
 mod sharing;
-mod valkey;
+pub(crate) mod valkey;

@@ -134,3 +134,20 @@ fn so_do_a_full_site_a_cap_of_verified_servers_and_an_app_that_opens() {
     assert!(pair.seen.contains("409 self_hosted_cap"));
     pair.compare_lists(&small);
 }
+
+#[test]
+#[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
+fn both_keep_the_newer_of_two_servers_at_one_address_when_an_app_opens() {
+    let mut pair = Pair::start(10);
+    let app = pair.create_app("game", json!({"verification": "udp-echo"}));
+    for id in ["older", "newer"] {
+        pair.both(|node| node.beat_from(&app, SOURCES[0], &server(id, 0)));
+    }
+    pair.edit("PATCH /admin/v1/apps/game".into(), json!({"open": true}));
+    pair.compare_lists(&app);
+    let live = pair.single.admin("GET", "/apps/game/servers", Value::Null);
+    assert_eq!(
+        (&live["totalServers"], &live["servers"][0]["server"]["name"]),
+        (&json!(1), &json!("newer"))
+    );
+}

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::node::{Node, serve};
 use super::valkey::{Valkey, free_port};
@@ -14,6 +14,15 @@ const PASSWORD: &str = "hunter2";
 fn expect_refusal(command: &mut Command, part: &str) {
     let message = failure(command);
     assert!(message.contains(part) && !message.contains(PASSWORD), "{message}");
+}
+
+/// The lines of the cluster's guide that start with `start`.
+fn guide_lines(start: &str) -> String {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cluster.md");
+    let guide = std::fs::read_to_string(path).unwrap();
+    let lines: Vec<_> = guide.lines().filter(|line| line.starts_with(start)).collect();
+    assert!(!lines.is_empty());
+    lines.join("\n")
 }
 
 #[test]
@@ -59,7 +68,8 @@ fn other_safe_settings_work_and_a_node_needs_no_folder() {
         &["--appendfsync", "everysec", "--maxmemory-policy", "volatile-lru"][..],
         &["--appendfsync", "no"],
         &["--appendonly", "no", "--save", "60", "1"],
-        // As on a managed service.
+        // As on managed services.
+        &["--appendfsync", "no", "--rename-command", "CONFIG", ""],
         &["--appendonly", "no", "--rename-command", "CONFIG", "", "--rename-command", "BGSAVE", ""],
     ] {
         let valkey = Valkey::start(flags);
@@ -99,9 +109,14 @@ fn passwords_and_tls_work_and_the_password_is_never_logged() {
          subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
     );
     let (port, password) = (free_port().to_string(), format!("{PASSWORD}@/"));
-    let (ca, cert, key) = (path("ca.pem"), path("cert.pem"), path("key.pem"));
-    let mut flags = vec!["--requirepass", &password, "--tls-port", &port];
-    flags.extend(["--tls-cert-file", &cert, "--tls-key-file", &key, "--tls-auth-clients", "no"]);
+    let (ca, key) = (path("ca.pem"), path("key.pem"));
+    // The guide's lines for TLS, but that the plain port stays open for the test's own use.
+    let lines = guide_lines("tls-").replace("6379", &port).replace("/etc/valkey/", &path(""));
+    let words = lines.lines().flat_map(|line| line.split_once(' '));
+    let words: Vec<_> =
+        words.flat_map(|(name, value)| [format!("--{name}"), value.into()]).collect();
+    let mut flags = vec!["--requirepass", &password];
+    flags.extend(words.iter().map(String::as_str));
     let mut valkey = Valkey::start(&flags);
     let url = format!("rediss://:{PASSWORD}%40%2F@127.0.0.1:{port}");
     let trusting = ["--valkey-ca-cert", &ca];
@@ -117,4 +132,42 @@ fn passwords_and_tls_work_and_the_password_is_never_logged() {
     valkey.restart();
     node.list_server(&app, "one");
     assert!(!node.process.text().contains(PASSWORD));
+
+    drop((node, valkey));
+    flags.extend(["--tls-auth-clients", "yes", "--tls-ca-cert-file", &ca]);
+    let _demanding = Valkey::start(&flags);
+    expect_refusal(serve().args(["--valkey", &url]).args(trusting), "set tls-auth-clients no");
+}
+
+#[test]
+#[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
+fn the_commands_that_the_guide_names_are_enough_and_a_hidden_one_fails_no_change() {
+    let (needed, optional) =
+        (guide_lines("ACL SETUSER musterlist on"), guide_lines("ACL SETUSER musterlist +"));
+    for has_optional in [false, true] {
+        let valkey = Valkey::start(&[]);
+        let replica = valkey.replica();
+        valkey.run(&needed);
+        if has_optional {
+            // Redis 7.0 cannot allow a command that it lacks.
+            let has_waitaof = !valkey.run("INFO server").contains("redis_version:7.0");
+            valkey.run(&if has_waitaof {
+                optional.clone()
+            } else {
+                optional.replace(" +waitaof", "")
+            });
+        }
+        let url = valkey.url().replace("//", "//musterlist:PASSWORD@") + "/2";
+        let node = Node::start(&url, &[]);
+        let app = node.create_app("game", json!({}));
+        node.admin("POST", "/apps/game/bans", json!({"target": "cheat"}));
+        node.admin("DELETE", "/apps/game/bans?target=cheat", Value::Null);
+        assert_eq!(node.beat(&app, "one", 0), 200);
+        assert_eq!(Node::start(&url, &[]).ids(&app).unwrap(), ["one"]);
+        assert_eq!(node.process.text().contains("allow INFO"), !has_optional);
+        if has_optional {
+            assert_eq!(valkey.run("ACL LOG"), "0", "no command was refused");
+        }
+        drop(replica);
+    }
 }

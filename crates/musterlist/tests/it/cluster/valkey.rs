@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::service::{Process, eventually};
 
-pub(super) struct Valkey {
+pub(crate) struct Valkey {
     pub(super) process: Process,
     pub(super) port: u16,
     flags: Vec<String>,
@@ -27,13 +27,13 @@ pub(super) fn url(port: u16) -> String {
 
 impl Valkey {
     /// Set up as the docs say, unless `flags` differ.
-    pub(super) fn start(flags: &[&str]) -> Self {
+    pub(crate) fn start(flags: &[&str]) -> Self {
         let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
         let flags: Vec<String> = flags.iter().map(|&flag| flag.into()).collect();
         Self { process: launch(port, &folder, &flags), port, flags, folder }
     }
 
-    pub(super) fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         url(self.port)
     }
 
@@ -48,14 +48,21 @@ impl Valkey {
         self.restart();
     }
 
-    /// Runs an inline command, and returns its answer if that is one value.
+    /// Runs a command with no space in any word, and returns its answer if that is one value.
     #[track_caller]
-    pub(super) fn run(&self, command: &str) -> String {
+    pub(crate) fn run(&self, command: &str) -> String {
+        self.run_words(&command.split(' ').collect::<Vec<_>>())
+    }
+
+    #[track_caller]
+    pub(crate) fn run_words(&self, words: &[&str]) -> String {
         let mut stream = BufReader::new(TcpStream::connect(("127.0.0.1", self.port)).unwrap());
-        write!(stream.get_mut(), "{command}\r\n").unwrap();
+        let mut request = format!("*{}\r\n", words.len());
+        request.extend(words.iter().map(|word| format!("${}\r\n{word}\r\n", word.len())));
+        stream.get_mut().write_all(request.as_bytes()).unwrap();
         let mut line = String::new();
         stream.read_line(&mut line).unwrap();
-        assert!(!line.starts_with('-'), "{command}: {line}");
+        assert!(!line.starts_with('-'), "{words:?}: {line}");
         match line.trim().strip_prefix('$').and_then(|length| length.parse().ok()) {
             Some(length) => io::read_to_string(stream.take(length)).unwrap(),
             None => line[1..].trim().to_owned(),

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use musterlist_client::Error;
 use rand::rngs::StdRng;
@@ -172,4 +172,44 @@ fn sighup_changes_nothing_and_sigterm_lets_a_request_finish_and_saves_it() {
     assert!(rest(stream).starts_with("HTTP/1.1 200"));
     assert!(served.process.wait().success());
     assert_eq!(Served::start_in(served.data.clone(), &[]).servers(&app, "")[0]["port"], 7777);
+}
+
+#[test]
+fn a_pause_longer_than_a_life_keeps_the_list_as_a_restart_does() {
+    let served = Served::start(&["--server-ttl", "3"]);
+    let app = served.json("app create game --dev");
+    served.heartbeat(&app, &beat(1)).unwrap();
+    served.process.signal("STOP");
+    std::thread::sleep(Duration::from_secs(4));
+    let resumed = Instant::now();
+    served.process.signal("CONT");
+    eventually("the expiry", || served.servers(&app, "").is_empty().then_some(()));
+    assert!(resumed.elapsed() >= Duration::from_secs(3), "{:?}", resumed.elapsed());
+}
+
+#[test]
+#[ignore = "needs prlimit; scripts/test runs it"]
+fn the_host_and_the_log_are_told_of_a_probe_that_cannot_be_sent() {
+    let served = Served::start(&[]);
+    let app = served.json("app create game --allow-private");
+    let (body, token) = (beat(9).to_string(), app["token"].as_str().unwrap());
+    let request = format!(
+        "POST /v1/heartbeat HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {token}\r\n\
+         Content-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let mut stream = connect(&served.url).unwrap();
+    let mut ask = |request: &str| {
+        let mut answer = [0; 4096];
+        stream.write_all(request.as_bytes()).unwrap();
+        let length = stream.read(&mut answer).unwrap();
+        String::from_utf8_lossy(&answer[..length]).into_owned()
+    };
+    assert!(ask("GET /ready HTTP/1.1\r\nHost: a\r\n\r\n").starts_with("HTTP/1.1 200"));
+
+    // From here on the service has this connection, and can open no socket.
+    sh(&format!("prlimit --nofile=1: --pid {}", served.process.id()));
+    let answer = eventually("a verdict", || Some(ask(&request)).filter(|a| !a.contains("pending")));
+    assert!(answer.contains("not sent, through a fault of the service"), "{answer}");
+    served.process.line_with("cannot send a probe");
 }

@@ -1,0 +1,108 @@
+//! A registry, and short ways to give it commands at whole seconds.
+
+use std::time::Duration;
+
+use musterlist_api::admin::App;
+use musterlist_api::{Heartbeat, Query};
+use musterlist_index::Scope;
+use musterlist_registry::{
+    Command, Lease, Listing, Moment, ProbeFailure, Reachability, Registry, Reply, Rules, Violation,
+};
+
+pub(crate) const LIFE: Duration = Duration::from_secs(90);
+pub(crate) const SILENCE: Option<ProbeFailure> = Some(ProbeFailure::Silence);
+
+pub(crate) fn at(seconds: u64) -> Moment {
+    Moment::START + Duration::from_secs(seconds)
+}
+
+pub(crate) fn rules(adjust: impl FnOnce(&mut App)) -> Rules {
+    let mut app = App { allow_private: true, ..App::new("dscp_a".into(), "a".into(), 0) };
+    adjust(&mut app);
+    Rules::new(app)
+}
+
+pub(crate) fn listing(id: &str, source: &str, port: u16) -> Listing {
+    let source = source.parse().unwrap();
+    let beat = Heartbeat { server_id: Some(id.into()), port, max_players: 1, ..Default::default() };
+    let row = beat.into_row(source);
+    Listing { row, source, query_port: None, digest: port.into(), moved_from: None }
+}
+
+pub(crate) struct TestApp(pub(crate) Registry);
+
+impl TestApp {
+    pub(crate) fn new(adjust: impl FnOnce(&mut App)) -> Self {
+        Self(Registry::new(rules(adjust)))
+    }
+
+    pub(crate) fn apply(&mut self, second: u64, command: Command) -> Result<Reply, Violation> {
+        self.0.apply(at(second), &command).result
+    }
+
+    pub(crate) fn beat(
+        &mut self,
+        listing: &Listing,
+        second: u64,
+    ) -> Result<Reachability, Violation> {
+        match self.apply(second, Command::Put { listing: listing.clone(), life: LIFE })? {
+            Reply::Accepted { reachability, .. } => Ok(reachability),
+            other => panic!("a put got {other:?}"),
+        }
+    }
+
+    pub(crate) fn tick(&mut self, second: u64) {
+        self.apply(second, Command::Tick).unwrap();
+    }
+
+    /// Puts `rules` in force, and finishes their sweep.
+    pub(crate) fn set_rules(&mut self, rules: Rules, second: u64) {
+        self.apply(second, Command::SetRules(rules)).unwrap();
+        while self.0.is_sweeping() {
+            self.tick(second);
+        }
+    }
+
+    /// Claims the round that has been due longest. Each command takes a microsecond, so it may be
+    /// due a little after the whole second.
+    pub(crate) fn claim(&mut self, second: u64) -> Option<(String, Lease)> {
+        let due = self.0.due_probes(at(second) + Duration::from_millis(1), None).next()?;
+        let (server_id, now) = (due.server_id, due.order.0.max(at(second)));
+        match self.0.apply(now, &Command::ClaimProbe { server_id: server_id.clone() }).result {
+            Ok(Reply::Claimed(lease)) => Some((server_id, lease)),
+            other => panic!("the claim of a due round got {other:?}"),
+        }
+    }
+
+    /// Reports on a round, with the jitter that gives 300 s until the next.
+    pub(crate) fn verdict(
+        &mut self,
+        (server_id, lease): (String, Lease),
+        failure: Option<ProbeFailure>,
+        second: u64,
+    ) -> Reply {
+        let verdict = Command::Verdict { server_id, lease_end: lease.end, failure, jitter: 32_767 };
+        self.apply(second, verdict).unwrap()
+    }
+
+    /// Runs the round that falls due at `second`, and not a second before.
+    #[track_caller]
+    pub(crate) fn round(&mut self, second: u64, failure: Option<ProbeFailure>) {
+        assert!(self.0.next_probe() > at(second) - Duration::from_secs(1));
+        let round = self.claim(second).unwrap();
+        assert_eq!(self.verdict(round, failure, second), Reply::Done);
+    }
+
+    /// How many servers a player's query finds.
+    pub(crate) fn listed(&self) -> u32 {
+        let total = self.0.index().select(&Query::new(), Scope::Listed).total;
+        assert_eq!(total, self.0.index().counts().listed);
+        total
+    }
+
+    /// The ids of all servers, listed or not.
+    pub(crate) fn ids(&self) -> Vec<&str> {
+        let index = self.0.index();
+        index.rows_after("").map(|row_id| index.server_id(row_id)).collect()
+    }
+}

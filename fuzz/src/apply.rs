@@ -1,0 +1,212 @@
+//! Reads bytes as commands, and gives them to two registries. One never compacts. The other does,
+//! and is now and then replaced by its own snapshot, so its row ids are not those of the first.
+
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use musterlist_api::admin::{App, AppChange, Ban, LiveServer};
+use musterlist_api::{Query, VerificationMode};
+use musterlist_index::Scope;
+use musterlist_registry::{
+    Command, Listing, Moment, ProbeFailure, Registry, Reply, Restorer, Rules, Violation, address,
+};
+
+const SOURCES: [&str; 8] = [
+    "10.0.0.1",
+    "10.0.0.2",
+    "10.0.1.1",
+    "192.0.2.1",
+    "fd00::1",
+    "fd00::2",
+    "fd00:0:0:1::1",
+    "2001:db8::1",
+];
+const IDS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "10.0.0.1:1", "[fd00::1]:1"];
+const BANS: [&str; 4] = ["a", "10.0.0.1", "10.0.0.0/24", "fd00::/64"];
+const FAILURES: [Option<ProbeFailure>; 4] =
+    [None, None, Some(ProbeFailure::Silence), Some(ProbeFailure::NotSent)];
+/// More than one tick sweeps.
+const LARGE_FLEET: u16 = 1100;
+
+/// Both give the same outcomes and show the same servers, and those keep the app's rules.
+pub fn apply(data: &[u8]) {
+    let app = App { allow_private: true, ..App::new("dscp_a".into(), "a".into(), 0) };
+    let mut run = Run {
+        bytes: data.iter().copied(),
+        plain: Registry::new(Rules::new(app.clone())),
+        restored: Registry::new(Rules::new(app)),
+        now: Moment::START,
+        leases: HashMap::new(),
+    };
+    if run.byte() == u8::MAX {
+        for number in 0..LARGE_FLEET {
+            let put = run.put(&format!("f{number}"), SOURCES[2], 1 + number / 2, "");
+            run.apply(&put);
+        }
+    }
+    while run.bytes.len() > 0 {
+        run.step();
+    }
+    while run.plain.is_sweeping() {
+        run.apply(&Command::Tick);
+    }
+    run.check_servers();
+}
+
+struct Run<I> {
+    bytes: I,
+    plain: Registry,
+    restored: Registry,
+    now: Moment,
+    /// The end of each server's last lease.
+    leases: HashMap<String, Moment>,
+}
+
+impl<I: ExactSizeIterator<Item = u8>> Run<I> {
+    fn byte(&mut self) -> u8 {
+        self.bytes.next().unwrap_or(0)
+    }
+
+    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        items[usize::from(self.byte()) % items.len()]
+    }
+
+    fn step(&mut self) {
+        self.now = self.now + Duration::from_secs(self.pick(&[0, 0, 0, 1, 1, 4, 11, 60]));
+        let (kind, id, source) = (self.byte() % 32, self.pick(&IDS), self.pick(&SOURCES));
+        let server_id = id.to_owned();
+        let command = match kind {
+            0 => return self.restore(),
+            1 => return self.check_servers(),
+            2 => Command::Resume { grace: Duration::from_secs(self.byte().into()) },
+            3..6 => Command::SetRules(self.rules()),
+            6..9 => Command::Tick,
+            9..11 => Command::Delist { server_id, source: source.parse().unwrap() },
+            11..15 => Command::ClaimProbe { server_id },
+            15..19 => Command::Verdict {
+                lease_end: self.leases.get(id).copied().unwrap_or(self.now),
+                server_id,
+                failure: self.pick(&FAILURES),
+                jitter: u16::from(self.byte()) << 8,
+            },
+            _ => {
+                let more = self.pick(&["", "", r#","queryPort":9"#, r#","ip":"10.0.0.2""#]);
+                let port = self.pick(&[1, 1, 2, 3]);
+                match self.put(id, source, port, more) {
+                    Command::Put { listing: Listing { row, source, digest, .. }, life }
+                        if kind == 19 =>
+                    {
+                        Command::Renew { server_id: row.server_id, source, digest, life }
+                    }
+                    put => put,
+                }
+            }
+        };
+        self.apply(&command);
+    }
+
+    fn put(&mut self, id: &str, source: &str, port: u16, more: &str) -> Command {
+        let (players, seconds) =
+            if id.len() > 1 { (0, 900) } else { self.pick(&[(0, 15), (1, 90)]) };
+        let body = format!(
+            r#"{{"serverId":"{id}","name":"a","port":{port},"players":{players},"maxPlayers":1{more}}}"#
+        );
+        let listing =
+            Listing::parse(body.as_bytes(), source.parse().unwrap(), None, self.plain.rules());
+        Command::Put { listing: listing.unwrap(), life: Duration::from_secs(seconds) }
+    }
+
+    fn rules(&mut self) -> Rules {
+        let mut rules = self.plain.rules().clone();
+        let (mut change, target) = (AppChange::default(), self.pick(&BANS).parse().unwrap());
+        let is_on = self.pick(&[true, false]);
+        match self.byte() % 10 {
+            0 => rules.bans.insert(Ban { target, reason: None }),
+            1 | 2 => rules.bans.remove(&target),
+            3 | 4 => change.open = Some(is_on),
+            5 => change.verification = Some(self.pick(&VerificationMode::ALL)),
+            6 => change.allow_private = Some(is_on || self.pick(&[true, false])),
+            7 => change.max_servers = Some(self.pick(&[2, 4, 5000])),
+            8 => change.max_per_address = Some(self.pick(&[1, 2, 10])),
+            _ => change.disabled = Some(is_on && self.pick(&[true, false])),
+        }
+        if let Ok(app) = App::clone(&rules.app).changed(change) {
+            rules.app = app.into();
+        }
+        rules
+    }
+
+    fn apply(&mut self, command: &Command) {
+        let count = |registry: &Registry| {
+            registry.index().counts().listed + registry.index().counts().hidden
+        };
+        let before = count(&self.plain);
+        let outcome = self.plain.apply(self.now, command);
+        assert_eq!(self.restored.apply(self.now, command), outcome, "{command:?}");
+        assert_eq!(self.restored.hash(), self.plain.hash(), "{command:?}");
+        self.restored.compact(50);
+
+        let app = &self.plain.rules().app;
+        assert!(count(&self.plain) <= before.max(app.max_servers));
+        match (command, outcome.result) {
+            (Command::ClaimProbe { server_id }, Ok(Reply::Claimed(lease))) => {
+                self.leases.insert(server_id.clone(), lease.end);
+            }
+            (Command::Put { listing, .. }, Err(Violation::AddressCap(cap))) => {
+                let sender = address::sender(listing.source);
+                let own = servers(&self.plain).into_iter().filter(|s| sender.contains(&s.source));
+                assert!(own.count() as u32 >= cap);
+            }
+            _ => {}
+        }
+    }
+
+    fn restore(&mut self) {
+        let registry = &mut self.restored;
+        let mut restorer = Restorer::new(registry.rules().clone(), registry.begin_snapshot());
+        for entry in registry.read_snapshot(usize::MAX).unwrap().iter().rev() {
+            restorer.add(serde_json::from_str(&serde_json::to_string(entry).unwrap()).unwrap());
+        }
+        *registry = restorer.finish();
+    }
+
+    fn check_servers(&self) {
+        let all = servers(&self.plain);
+        assert_eq!(servers(&self.restored), all);
+        let listed = self.plain.index().select(&Query::new(), Scope::Listed).total;
+        assert_eq!(listed as usize, all.iter().filter(|live| live.listed).count());
+        if self.plain.is_sweeping() {
+            return;
+        }
+        let Rules { app, bans } = self.plain.rules();
+        let mut addresses = HashSet::new();
+        for LiveServer { server, source, verified, .. } in &all {
+            let is_banned = |ip: IpAddr| {
+                bans.iter().any(|ban| match ban.target {
+                    musterlist_api::admin::BanTarget::Network(network) => network.contains(&ip),
+                    musterlist_api::admin::BanTarget::ServerId(id) => id == server.server_id,
+                })
+            };
+            assert!(!is_banned(server.ip) && !is_banned(*source));
+            assert!(app.allow_private || !address::is_private(server.ip));
+            assert!(!app.open || server.ip == *source && addresses.insert(server.address()));
+            assert_eq!(verified.is_none(), app.verification == VerificationMode::None);
+        }
+    }
+}
+
+fn servers(registry: &Registry) -> Vec<LiveServer> {
+    let rows = registry.index().rows_after("");
+    rows.map(|row_id| registry.describe(row_id, Moment::NEVER).unwrap()).collect()
+}
+
+#[test]
+fn seeded_commands_pass() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for number in 0..300 {
+        let mut data: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(1500).collect();
+        data[0] = if number % 100 == 0 { u8::MAX } else { 0 };
+        apply(&data);
+    }
+}
