@@ -1,6 +1,7 @@
 //! The real `musterlist serve`, and the requests that it takes.
 
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use musterlist_api::{Query, Summary};
@@ -51,9 +52,10 @@ impl Service {
         Self::start_in(tempfile::tempdir()?, cores, flags)
     }
 
-    /// Stops, starts again with these `flags`, and waits until the saved list has loaded.
-    pub fn restart(self, cores: &[usize], flags: &[&str]) -> Result<Self> {
+    /// Stops, stays `away`, starts again with these `flags`, and waits until the list has loaded.
+    pub fn restart(self, away: Duration, cores: &[usize], flags: &[&str]) -> Result<Self> {
         drop(self.process);
+        std::thread::sleep(away);
         Self::start_in(self.folder, cores, flags)
     }
 

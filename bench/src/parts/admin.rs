@@ -61,7 +61,9 @@ fn measure(service: &Service, table: &mut Table) -> Result<()> {
             move |beat| other.heartbeat(beat)
         });
         let mut bystanders = vec![
-            Paced::start(service.port, 500.0, beats)?,
+            // A cluster answers a heartbeat only after a round trip, so one host must not queue
+            // behind another on a single connection.
+            Paced::start_on(8, service.port, 500.0, beats)?,
             Paced::start(service.port, 500.0, other.lists(MAIN[2]))?,
         ];
         if method != "DELETE" {

@@ -53,11 +53,15 @@ pub(super) fn run(run: &Run) -> Result<()> {
     if run.wants(EXPIRY) { expire(run, service, &app) } else { Ok(()) }
 }
 
-/// After a restart with a life of one second, every restored server is overdue.
+/// After more than a life away every restored server is overdue, and a short life means no grace.
 fn expire(run: &Run, service: Service, app: &App) -> Result<()> {
     let start = Instant::now();
-    let service = service.restart(&[run.cores.tested], &["--server-ttl", "1"])?;
-    println!("Stopping, starting and loading the saved list took {}.", time(start.elapsed()));
+    let away = Duration::from_secs(91);
+    let service = service.restart(away, &[run.cores.tested], &["--server-ttl", "1"])?;
+    println!(
+        "Stopping, starting and loading the saved list took {}.",
+        time(start.elapsed() - away)
+    );
     ensure!(service.listed(app)? > app.fleet.size * 9 / 10, "the list was not restored");
     let start = Instant::now();
     let players = Paced::start(service.port, 1000.0, app.lists(MAIN[0]))?;

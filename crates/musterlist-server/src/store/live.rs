@@ -188,7 +188,9 @@ impl Agenda {
     fn update(&self, registry: &Registry) {
         self.next_tick.store(registry.next_tick().0, Relaxed);
         self.next_probe.store(registry.next_probe().0, Relaxed);
-        self.needs_compaction.store(registry.index().needs_compaction(), Relaxed);
+        // Readers and the operator wait for a sweep, and nobody for compaction, so that comes after.
+        let needs_compaction = registry.index().needs_compaction() && !registry.is_sweeping();
+        self.needs_compaction.store(needs_compaction, Relaxed);
     }
 }
 

@@ -281,7 +281,12 @@ impl Store {
             while let Some(app) = self.current().app(public_id).cloned()
                 && app.read().await.is_sweeping()
             {
-                if self.apply(&app, &Command::Tick).await.is_err() {
+                let step = match &self.backend {
+                    Backend::Single(single) => single.apply(&app, &Command::Tick).await.map(drop),
+                    // Each turn of the replicator has a tick already.
+                    Backend::Cluster(cluster) => cluster.catch_up().await,
+                };
+                if step.is_err() {
                     return;
                 }
                 tokio::task::yield_now().await;
