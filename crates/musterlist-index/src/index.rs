@@ -1,5 +1,7 @@
 //! The index as its users see it: writes, totals and queries.
 
+use std::time::Duration;
+
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Folded, Query, Row, Summary};
 
@@ -8,9 +10,6 @@ use crate::pager::{RowId, Selection};
 use crate::partition::{Partition, Report};
 use crate::row_store::RowStore;
 use crate::select::{Executor, sort_key};
-
-/// A query that is expected to take more nanoseconds than this is expensive.
-pub(crate) const EXPENSIVE_NANOS: usize = 250_000;
 
 /// Which servers a query looks at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -234,10 +233,10 @@ impl Index {
 
 /// Queries.
 impl Index {
-    /// Whether `query` is likely to take over a quarter of a millisecond on the listed servers, so
-    /// that it is better run as a [`SlowQuery`](crate::SlowQuery). Asking takes a few lookups.
-    pub fn is_expensive(&self, query: &Query) -> bool {
-        self.executor(query, true).cost() > EXPENSIVE_NANOS
+    /// About how long `query` takes on the listed servers, so that a long one can be refused, or run
+    /// as a [`SlowQuery`](crate::SlowQuery). Asking takes a few lookups.
+    pub fn cost(&self, query: &Query) -> Duration {
+        Duration::from_nanos(self.executor(query, true).cost() as u64)
     }
 
     /// Answers `query`.

@@ -1,13 +1,16 @@
 //! Answers an expensive query in short steps, between which the index may change.
 
+use std::time::Duration;
+
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Operator, Query};
 
 use crate::column::ContainsSearch;
-use crate::index::{EXPENSIVE_NANOS, Index, Scope};
+use crate::index::{Index, Scope};
 use crate::pager::Selection;
 use crate::select::Executor;
 
+const STEP_NANOS: usize = 250_000;
 /// The names of this many words of a bitset are searched in one step.
 const NAME_WORDS_A_STEP: usize = 256;
 /// Changed rows that one step checks, beside two for each that has changed since the step before.
@@ -43,6 +46,14 @@ struct Filtering {
 }
 
 impl<'a> SlowQuery<'a> {
+    /// About how long a step takes. A query that costs no more is better answered at once.
+    pub const STEP: Duration = Duration::from_nanos(STEP_NANOS as u64);
+
+    /// The most that a query under way holds: four sets of rows, and a short list of them.
+    pub fn most_bytes(index: &Index) -> usize {
+        64 * 1024 + index.store.capacity() / 2
+    }
+
     /// Starts `query` on `index`, which every step must be given again.
     pub fn new(index: &Index, query: &'a Query, scope: Scope) -> Self {
         let start = |listed| {
@@ -111,12 +122,12 @@ impl Filtering {
         self.rows.grow(store.capacity());
         let mut spent = 0;
         while let Some(condition) = query.meta.get(self.next_condition) {
-            if spent >= EXPENSIVE_NANOS || self.rows.is_clear() {
+            if spent >= STEP_NANOS || self.rows.is_clear() {
                 return self.rows.is_clear();
             }
             let column = partition.meta.column(condition.key(), store);
             if condition.operator() == Operator::Contains {
-                let budget = EXPENSIVE_NANOS - spent;
+                let budget = STEP_NANOS - spent;
                 if !column.search(condition, &mut self.search, store.capacity(), budget) {
                     return false;
                 }

@@ -75,6 +75,12 @@ pub fn site(ip: IpAddr) -> Option<IpNet> {
     ip.is_ipv6().then(|| IpNet::new_assert(ip, 48).trunc())
 }
 
+/// Of limits that are set by network, the one of the narrowest network around `ip`.
+pub fn narrowest(limits: impl Iterator<Item = (IpNet, u32)>, ip: IpAddr) -> Option<u32> {
+    let around = limits.filter(|(network, _)| network.contains(&ip));
+    around.max_by_key(|(network, _)| network.prefix_len()).map(|(_, limit)| limit)
+}
+
 /// An address of either family as 16 bytes, for hashing.
 pub(crate) fn octets(ip: IpAddr) -> [u8; 16] {
     match ip {

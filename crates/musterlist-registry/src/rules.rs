@@ -9,7 +9,7 @@ use musterlist_api::Invalid;
 use musterlist_api::admin::{App, Ban, BanTarget};
 use rpds::HashTrieMapSync;
 
-use crate::address::AddressKind;
+use crate::address::{self, AddressKind};
 use crate::violation::Violation;
 
 /// An app's settings and bans. A copy shares the bans with its original, so it is cheap.
@@ -56,9 +56,8 @@ impl Rules {
 
     /// How many servers `source` may host in an open app.
     pub(crate) fn address_cap(&self, source: IpAddr) -> u32 {
-        let around = self.app.network_caps.iter().filter(|(network, _)| network.contains(&source));
-        let narrowest = around.max_by_key(|(network, _)| network.prefix_len());
-        narrowest.map_or(self.app.max_per_address, |(_, &cap)| cap)
+        let caps = self.app.network_caps.iter().map(|(&network, &cap)| (network, cap));
+        address::narrowest(caps, source).unwrap_or(self.app.max_per_address)
     }
 
     /// How often `source` may write in an open app: every 5 s for each server that it may host.

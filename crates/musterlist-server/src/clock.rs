@@ -28,6 +28,11 @@ impl Clock {
         self.now_and_uptime().0
     }
 
+    /// How much time has really passed, for measuring work.
+    pub(crate) fn uptime(&self) -> Moment {
+        Moment(0) + self.origin.elapsed()
+    }
+
     /// The time, and how much of it has really passed, which leaves out what was skipped.
     pub(crate) fn now_and_uptime(&self) -> (Moment, Duration) {
         let skipped = Duration::from_micros(self.skipped.load(Ordering::Relaxed));

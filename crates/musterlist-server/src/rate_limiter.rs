@@ -26,8 +26,9 @@ pub(crate) struct Allowance {
 }
 
 impl Allowance {
-    pub(crate) fn granted(self) -> Result<(), Refusal> {
-        self.wait.map_or(Ok(()), |wait| Err(Refusal::RateLimited(wait)))
+    /// The refusal, if any, of one request where `limit` of `what` are allowed in a minute.
+    pub(crate) fn granted(self, limit: u32, what: &'static str) -> Result<(), Refusal> {
+        self.wait.map_or(Ok(()), |wait| Err(Refusal::RateLimited { what, limit, wait }))
     }
 }
 

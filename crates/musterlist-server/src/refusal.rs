@@ -28,9 +28,25 @@ pub(crate) enum Refusal {
     WrongMethod,
     #[error("{0}")]
     Conflict(String),
-    #[error("too many requests from this address: try again in {} s", whole_seconds(*.0))]
-    RateLimited(Duration),
-    #[error("too many requests with an unknown token: try again in {} s", whole_seconds(*.0))]
+    #[error(
+        "too many requests from this address, whose limit is {limit} {what} a minute: try again \
+         in {} s", whole_seconds(*wait)
+    )]
+    RateLimited { what: &'static str, limit: u32, wait: Duration },
+    #[error(
+        "this address, or the network around it, has used up its share of the service's processor \
+         time: try again in {} s", whole_seconds(*.0)
+    )]
+    OutOfTime(Duration),
+    #[error(
+        "this address, or the network around it, has reached its limit of bytes in requests under \
+         way and in answers that it has not read: read those first"
+    )]
+    OutOfBytes,
+    #[error("this address, or the network around it, has reached its limit of {0} connections")]
+    OutOfConnections(u32),
+    #[error("too many requests with an unknown token, of which an address may send 30 a minute: try \
+         again in {} s", whole_seconds(*.0))]
     TokenFlood(Duration),
     /// The service cannot tell or cannot store, for the cause given.
     #[error("{0}")]
@@ -55,7 +71,11 @@ impl Refusal {
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
             Self::Conflict(_) => StatusCode::CONFLICT,
-            Self::RateLimited(_) | Self::TokenFlood(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::RateLimited { .. }
+            | Self::OutOfTime(_)
+            | Self::OutOfBytes
+            | Self::OutOfConnections(_)
+            | Self::TokenFlood(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
@@ -76,8 +96,10 @@ impl Refusal {
 
     pub(crate) fn retry_after(&self) -> Option<u64> {
         match self {
-            Self::RateLimited(wait) | Self::TokenFlood(wait) => Some(whole_seconds(*wait)),
-            Self::Unavailable(_) => Some(1),
+            Self::RateLimited { wait, .. } | Self::OutOfTime(wait) | Self::TokenFlood(wait) => {
+                Some(whole_seconds(*wait))
+            }
+            Self::Unavailable(_) | Self::OutOfBytes | Self::OutOfConnections(_) => Some(1),
             _ => None,
         }
     }
@@ -91,7 +113,10 @@ impl Refusal {
             Self::Violation(Violation::Banned(_)) => Some("banned"),
             Self::Violation(Violation::NotOwner) => Some("not-owner"),
             Self::Violation(Violation::IpMismatch(_)) => Some("ip-mismatch"),
-            Self::RateLimited(_) => Some("rate-limited"),
+            Self::RateLimited { .. }
+            | Self::OutOfTime(_)
+            | Self::OutOfBytes
+            | Self::OutOfConnections(_) => Some("rate-limited"),
             _ => None,
         }
     }

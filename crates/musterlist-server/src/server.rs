@@ -54,10 +54,10 @@ impl Server {
         let admin_address = admin_listener.as_ref().map_or(address, |(_, address)| *address);
 
         let files = open_file_limit();
-        let metrics = Arc::<Metrics>::default();
+        let metrics = Arc::new(Metrics::default());
         let (prober, handle) =
             Prober::new(store.clone(), metrics.clone(), clock.clone(), files / 4);
-        let connections = Connections::new(&settings, files - files / 3);
+        let connections = Connections::new(&settings, clock.clone(), files - files / 3);
         let service = Arc::new(Service {
             origin: Origin::new(&settings, address, https.clone()),
             admin_token: TokenHash::of(admin_token.as_bytes()),
@@ -68,7 +68,6 @@ impl Server {
             metrics,
             connections: connections.clone(),
             rate_limits: Default::default(),
-            slow_queue: Default::default(),
         });
 
         let mut tasks = JoinSet::new();
@@ -149,7 +148,7 @@ pub fn serve_latency_beacon(
     let (listener, address) = http::listen(settings.listen)?;
     let url =
         Origin::new(settings, address, https.clone()).url().replacen("http", "ws", 1) + "/ws/";
-    let connections = Connections::new(settings, open_file_limit());
+    let connections = Connections::new(settings, Clock::new(), open_file_limit());
     let serving = http::accept(listener, https, connections, PingSite);
     Ok((address, url, async { _ = tokio::join!(serving, OptionFuture::from(renewal)) }))
 }

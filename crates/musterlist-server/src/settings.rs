@@ -2,12 +2,16 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use musterlist_registry::address;
 
 use crate::start_error::StartError;
 use crate::tls::Tls;
+
+pub(crate) const DEFAULT_RATE_LIMIT: u32 = 120;
 
 /// How a [`Server`](crate::Server) runs.
 #[derive(Clone)]
@@ -33,8 +37,11 @@ pub struct Settings {
     pub trusted_proxies: Vec<IpNet>,
     /// Allows listening beyond loopback with neither TLS nor a trusted proxy.
     pub plain_http: bool,
-    /// Public requests a minute from one address; 0 is no limit.
+    /// List requests a minute from one address; 0 is no limit, also on its processor time.
     pub rate_limit: u32,
+    /// That rate for the addresses in particular networks, of which the narrowest counts. Their
+    /// other limits grow with it.
+    pub network_rates: Vec<(IpNet, u32)>,
     /// The life of an entry after its last heartbeat.
     pub server_ttl: Duration,
     /// The list's `max-age`.
@@ -45,6 +52,10 @@ pub struct Settings {
     pub max_connections: u32,
     /// Open connections from one address.
     pub max_connections_per_address: u32,
+    /// The most bytes that requests under way and unsent answers may take, in all.
+    pub max_buffer_bytes: usize,
+    /// Tells how many lines the process's log has dropped, for the metrics.
+    pub dropped_log_lines: Arc<dyn Fn() -> usize + Send + Sync>,
 }
 
 impl Settings {
@@ -61,12 +72,15 @@ impl Settings {
             tls: None,
             trusted_proxies: Vec::new(),
             plain_http: false,
-            rate_limit: 120,
+            rate_limit: DEFAULT_RATE_LIMIT,
+            network_rates: Vec::new(),
             server_ttl: Duration::from_secs(90),
             cache_seconds: 5,
             max_latency_entries: 32,
             max_connections: 50_000,
             max_connections_per_address: 256,
+            max_buffer_bytes: 256 << 20,
+            dropped_log_lines: Arc::new(|| 0),
         }
     }
 
@@ -88,6 +102,11 @@ impl Settings {
             );
         }
         Ok(())
+    }
+
+    /// How many lists `source` may ask for in a minute, where 0 is any number.
+    pub(crate) fn rate_limit_of(&self, source: IpAddr) -> u32 {
+        address::narrowest(self.network_rates.iter().copied(), source).unwrap_or(self.rate_limit)
     }
 
     pub(crate) fn trusts(&self, peer: IpAddr) -> bool {

@@ -208,6 +208,7 @@ fn only_queries_that_read_very_many_values_are_expensive() {
     let mut pair = Pair::new(400, 1);
     (0..3000).for_each(|number| pair.put(random::id(number)));
     let scan = |query: Query| query.meta("tag", Operator::Contains, "a");
-    assert!(!pair.index.is_expensive(&scan(Query::new().search("attic").has_slots(true))));
-    assert!(pair.index.is_expensive(&(0..32).fold(Query::new(), |query, _| scan(query))));
+    let cheap = scan(Query::new().search("attic").has_slots(true));
+    assert!(pair.index.cost(&cheap) <= SlowQuery::STEP);
+    assert!(pair.index.cost(&(0..32).fold(Query::new(), |query, _| scan(query))) > SlowQuery::STEP);
 }

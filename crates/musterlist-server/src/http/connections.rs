@@ -1,89 +1,212 @@
-//! Counts open connections against their limits.
+//! A listener's open connections, and the bytes that they hold, against their limits.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use ipnet::IpNet;
-use musterlist_registry::address::SenderCounts;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::accounts::{Accounts, Claim, Fullness};
+use super::meter::{Lines, Meter};
+use crate::clock::Clock;
+use crate::refusal::Refusal;
 use crate::settings::Settings;
 
-const MAX_ADMIN_CONNECTIONS: usize = 64;
+const MAX_ADMIN_CONNECTIONS: u32 = 64;
+/// The last tenth of all places is kept for networks that have no more connections than this.
+const FEW_CONNECTIONS: u32 = 4;
+/// Accepting a connection and ending it takes about this long, before any meter runs.
+const COST_OF_ACCEPTING: Duration = Duration::from_micros(30);
+/// How long a connection may go with no request being answered: idle, shaking hands or sending a
+/// request's head. An answer has as long to be read.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Load balancers keep idle connections for up to 4,000 s, and give 502 if we close one first.
+const PROXY_IDLE_TIMEOUT: Duration = Duration::from_secs(4200);
+/// An export may be large, and its operator far away.
+const TRUSTED_READ_TIMEOUT: Duration = Duration::from_secs(600);
+const SHEDDING_INTERVAL: Duration = Duration::from_millis(5);
+const PRUNE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Connections {
+    pub(super) settings: Settings,
+    clock: Clock,
     limit: usize,
-    limit_per_address: u32,
-    proxies: Vec<IpNet>,
-    counts: Mutex<Counts>,
+    accounts: Accounts,
+    lines: Arc<Lines>,
+    open: Mutex<HashMap<u64, Weak<Connection>>>,
+    last_id: AtomicU64,
+    refused: AtomicU64,
+    /// What all connections hold. From half of the limit on, the stalest of them are closed.
+    bytes: AtomicUsize,
+    needs_shedding: Notify,
     pub(super) stopping: CancellationToken,
     pub(super) tasks: TaskTracker,
-}
-
-#[derive(Default)]
-struct Counts {
-    all: usize,
-    by_sender: SenderCounts,
-    refused: u64,
 }
 
 pub(crate) struct Usage {
     pub(crate) open: usize,
     pub(crate) limit: usize,
     pub(crate) refused: u64,
+    pub(crate) bytes: usize,
 }
 
 /// An open connection, which counts until it is dropped.
 pub(crate) struct Connection {
+    id: u64,
     pub(super) peer: IpAddr,
-    pub(super) is_proxy: bool,
-    pool: Arc<Connections>,
+    /// A trusted proxy has none, since each of its requests is metered for its true source.
+    pub(super) meter: Option<Arc<Meter>>,
+    /// Ends the connection at once, with all of its tasks.
+    pub(super) closing: CancellationToken,
+    activity: Mutex<Activity>,
+    pub(super) pool: Arc<Connections>,
+}
+
+struct Activity {
+    holdings: Vec<Holding>,
+    last_holding: u64,
+    last_answer: Instant,
+    /// Bytes that have been read since no request was open.
+    unanswered_input: usize,
+}
+
+struct Holding {
+    id: u64,
+    purpose: Purpose,
+    bytes: usize,
+    since: Instant,
+}
+
+/// What bytes are held for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// A request that is being answered.
+    Request,
+    /// An answer that its stranger has yet to read.
+    Answer,
+    /// An answer to the holder of a secret token.
+    TrustedAnswer,
+    /// Anything else, which has no deadline of its own.
+    Other,
+}
+
+/// Some bytes that count for a connection, its address and the whole service until this is dropped.
+pub(crate) struct Held {
+    connection: Arc<Connection>,
+    meter: Arc<Meter>,
+    id: u64,
+    bytes: usize,
+    /// Why the request that needs them is to be refused, if it is.
+    pub(super) refusal: Option<Refusal>,
 }
 
 impl Connections {
     /// Room for what `settings` allow, within `files` descriptors.
-    pub(crate) fn new(settings: &Settings, files: usize) -> Arc<Self> {
-        Arc::new(Self {
-            limit: files.min(settings.max_connections as usize),
-            limit_per_address: settings.max_connections_per_address,
-            proxies: settings.trusted_proxies.clone(),
-            counts: Mutex::default(),
-            stopping: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-        })
+    pub(crate) fn new(settings: &Settings, clock: Clock, files: usize) -> Arc<Self> {
+        let limit = files.min(settings.max_connections as usize);
+        Self::with(settings.clone(), clock, limit, CancellationToken::new(), TaskTracker::new())
     }
 
     /// A few places that a flood of the public listener cannot take. They drain with the others.
     pub(crate) fn for_admin(&self) -> Arc<Self> {
+        let settings = Settings { max_connections_per_address: u32::MAX, ..self.settings.clone() };
+        let (clock, limit) = (self.clock.clone(), MAX_ADMIN_CONNECTIONS as usize);
+        Self::with(settings, clock, limit, self.stopping.clone(), self.tasks.clone())
+    }
+
+    fn with(
+        settings: Settings,
+        clock: Clock,
+        limit: usize,
+        stopping: CancellationToken,
+        tasks: TaskTracker,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            limit: MAX_ADMIN_CONNECTIONS,
-            limit_per_address: u32::MAX,
-            proxies: self.proxies.clone(),
-            counts: Mutex::default(),
-            stopping: self.stopping.clone(),
-            tasks: self.tasks.clone(),
+            accounts: Accounts::new(&settings),
+            settings,
+            clock,
+            limit,
+            lines: Arc::default(),
+            open: Mutex::default(),
+            last_id: AtomicU64::new(0),
+            refused: AtomicU64::new(0),
+            bytes: AtomicUsize::new(0),
+            needs_shedding: Notify::new(),
+            stopping,
+            tasks,
         })
     }
 
-    pub(super) fn admit(self: &Arc<Self>, peer: IpAddr) -> Option<Arc<Connection>> {
-        let is_proxy = self.proxies.iter().any(|network| network.contains(&peer));
-        let mut counts = self.counts.lock();
-        let has_too_many = counts.by_sender.reached(peer, self.limit_per_address).is_some();
-        if counts.all >= self.limit || has_too_many && !is_proxy {
-            counts.refused += 1;
-            return None;
+    pub(super) fn admit(self: &Arc<Self>, peer: IpAddr) -> Result<Arc<Connection>, Refusal> {
+        let admitted = self.claim_place(peer).map(|claim| {
+            let activity = Activity {
+                holdings: Vec::new(),
+                last_holding: 0,
+                last_answer: Instant::now(),
+                unanswered_input: 0,
+            };
+            Arc::new(Connection {
+                id: self.last_id.fetch_add(1, Relaxed),
+                peer,
+                meter: claim.map(|claim| self.meter_of(claim)),
+                closing: CancellationToken::new(),
+                activity: Mutex::new(activity),
+                pool: self.clone(),
+            })
+        });
+        match &admitted {
+            Ok(connection) => {
+                _ = self.open.lock().insert(connection.id, Arc::downgrade(connection))
+            }
+            Err(_) => _ = self.refused.fetch_add(1, Relaxed),
         }
-        counts.all += 1;
-        counts.by_sender.add(peer);
-        Some(Arc::new(Connection { peer, is_proxy, pool: self.clone() }))
+        admitted
+    }
+
+    fn claim_place(&self, peer: IpAddr) -> Result<Option<Claim>, Refusal> {
+        let now = self.clock.uptime();
+        let claim =
+            (!self.settings.trusts(peer)).then(|| self.accounts.claim(peer, now)).transpose()?;
+        let mut room = self.limit;
+        if let Some(claim) = &claim {
+            claim.charge(COST_OF_ACCEPTING, now);
+            if claim.connections_of_network() > FEW_CONNECTIONS
+                && self.limit > MAX_ADMIN_CONNECTIONS as usize
+            {
+                room -= self.limit / 10;
+            }
+        }
+        if self.open.lock().len() >= room {
+            let limit = self.limit;
+            return Err(Refusal::Unavailable(format!(
+                "the service is at its limit of {limit} connections: try again in a moment"
+            )));
+        }
+        Ok(claim)
+    }
+
+    /// The meter of a request that a proxy has passed on. It counts as a connection of `source`.
+    pub(super) fn meter_for(&self, source: IpAddr) -> Result<Arc<Meter>, Refusal> {
+        Ok(self.meter_of(self.accounts.claim(source, self.clock.uptime())?))
+    }
+
+    fn meter_of(&self, claim: Claim) -> Arc<Meter> {
+        Arc::new(Meter::new(claim, self.lines.clone(), self.clock.clone()))
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        let counts = self.counts.lock();
-        Usage { open: counts.all, limit: self.limit, refused: counts.refused }
+        Usage {
+            open: self.open.lock().len(),
+            limit: self.limit,
+            refused: self.refused.load(Relaxed),
+            bytes: self.bytes.load(Relaxed),
+        }
     }
 
     /// Stops accepting, and waits up to `timeout` for requests that have begun.
@@ -92,12 +215,180 @@ impl Connections {
         self.tasks.close();
         _ = tokio::time::timeout(timeout, self.tasks.wait()).await;
     }
+
+    fn is_crowded(&self) -> bool {
+        self.bytes.load(Relaxed) > self.settings.max_buffer_bytes / 2
+    }
+
+    /// Gives shedding a moment to make room, so that a request need not be refused for lack of it.
+    pub(super) async fn wait_for_room(&self) {
+        for _ in 0..20 {
+            if !self.is_crowded() {
+                return;
+            }
+            sleep(Duration::from_millis(1)).await;
+        }
+    }
+
+    /// Sheds connections and prunes accounts, and never returns.
+    pub(super) async fn keep_tidy(&self) {
+        let shed = async {
+            loop {
+                self.needs_shedding.notified().await;
+                self.shed();
+                sleep(SHEDDING_INTERVAL).await;
+            }
+        };
+        let prune = async {
+            loop {
+                sleep(PRUNE_INTERVAL).await;
+                self.accounts.prune(self.clock.uptime());
+            }
+        };
+        tokio::join!(shed, prune);
+    }
+
+    /// Closes the connections that have held bytes for longest, until a quarter of the limit is
+    /// left in use. An honest answer is read within moments, so it is never among them for long.
+    fn shed(&self) {
+        if !self.is_crowded() {
+            return;
+        }
+        let open: Vec<Weak<Connection>> = self.open.lock().values().cloned().collect();
+        let mut holders = Vec::new();
+        for connection in open.iter().filter_map(Weak::upgrade) {
+            let activity = connection.activity.lock();
+            let bytes: usize = activity.holdings.iter().map(|holding| holding.bytes).sum();
+            let since = activity.holdings.iter().filter(|h| h.bytes > 0).map(|h| h.since).min();
+            drop(activity);
+            holders.extend(
+                since.map(|since| (!connection.closing.is_cancelled(), since, bytes, connection)),
+            );
+        }
+        // Those that are closing already come first, and will free their bytes by themselves.
+        holders.sort_unstable_by_key(|&(is_open, since, ..)| (is_open, since));
+        let mut excess =
+            self.bytes.load(Relaxed).saturating_sub(self.settings.max_buffer_bytes / 4);
+        for (_, _, bytes, connection) in holders {
+            if excess == 0 {
+                return;
+            }
+            connection.closing.cancel();
+            excess = excess.saturating_sub(bytes);
+        }
+    }
+
+    fn hold(&self, bytes: usize) -> Fullness {
+        let (total, limit) =
+            (self.bytes.fetch_add(bytes, Relaxed) + bytes, self.settings.max_buffer_bytes);
+        if total > limit / 2 {
+            self.needs_shedding.notify_one();
+        }
+        match total {
+            _ if total > limit => Fullness::FarOverLimit,
+            _ if total > limit / 4 * 3 => Fullness::OverLimit,
+            _ => Fullness::WithinLimit,
+        }
+    }
+}
+
+impl Connection {
+    pub(super) fn is_proxy(&self) -> bool {
+        self.meter.is_none()
+    }
+
+    /// Counts `bytes` for the address of `meter`. They are counted even over a limit, since they
+    /// are in memory already, and the caller then refuses its request.
+    pub(super) fn hold(
+        self: &Arc<Self>,
+        meter: &Arc<Meter>,
+        purpose: Purpose,
+        bytes: usize,
+    ) -> Held {
+        let bytes = if meter.is_trusted() { 0 } else { bytes };
+        let mut refusal = None;
+        if bytes > 0 {
+            let (of_address, in_all) = (meter.hold(bytes), self.pool.hold(bytes));
+            if of_address > Fullness::WithinLimit {
+                refusal = Some(Refusal::OutOfBytes);
+            } else if in_all > Fullness::WithinLimit {
+                let cause = "the service is at its limit of buffered bytes: try again in a moment";
+                refusal = Some(Refusal::Unavailable(cause.into()));
+            }
+            if of_address.max(in_all) == Fullness::FarOverLimit {
+                self.closing.cancel();
+            }
+        }
+        let mut activity = self.activity.lock();
+        activity.last_holding += 1;
+        let id = activity.last_holding;
+        activity.holdings.push(Holding { id, purpose, bytes, since: Instant::now() });
+        Held { connection: self.clone(), meter: meter.clone(), id, bytes, refusal }
+    }
+
+    /// Notes bytes that were read, and says how many have been since no request was open.
+    pub(super) fn note_input(&self, bytes: usize) -> usize {
+        let mut activity = self.activity.lock();
+        activity.unanswered_input += bytes;
+        activity.unanswered_input
+    }
+
+    /// Returns once the connection has been idle, or has left an answer unread, for too long, and
+    /// says whether it was the latter.
+    pub(super) async fn stalled(&self) -> bool {
+        let idle_timeout = if self.is_proxy() { PROXY_IDLE_TIMEOUT } else { TIMEOUT };
+        loop {
+            let now = Instant::now();
+            let (deadline, is_unread) = self.activity.lock().deadline(idle_timeout, now);
+            if deadline <= now {
+                return is_unread;
+            }
+            // An answer that is begun meanwhile has its deadline after this.
+            sleep_until(deadline.min(now + TIMEOUT)).await;
+        }
+    }
+}
+
+impl Activity {
+    fn deadline(&self, idle_timeout: Duration, now: Instant) -> (Instant, bool) {
+        let read_by = |holding: &Holding| match holding.purpose {
+            Purpose::Answer => Some(holding.since + TIMEOUT),
+            Purpose::TrustedAnswer => Some(holding.since + TRUSTED_READ_TIMEOUT),
+            Purpose::Request | Purpose::Other => None,
+        };
+        match self.holdings.iter().filter_map(read_by).min() {
+            Some(deadline) => (deadline, true),
+            None if self.has_open_request() => (now + TIMEOUT, false),
+            None => (self.last_answer + idle_timeout, false),
+        }
+    }
+
+    fn has_open_request(&self) -> bool {
+        self.holdings.iter().any(|holding| holding.purpose == Purpose::Request)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            self.meter.release(self.bytes);
+            self.connection.pool.bytes.fetch_sub(self.bytes, Relaxed);
+        }
+        let mut activity = self.connection.activity.lock();
+        let Some(index) = activity.holdings.iter().position(|holding| holding.id == self.id) else {
+            return;
+        };
+        if activity.holdings.swap_remove(index).purpose != Purpose::Other {
+            activity.last_answer = Instant::now();
+            if !activity.has_open_request() {
+                activity.unanswered_input = 0;
+            }
+        }
+    }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let mut counts = self.pool.counts.lock();
-        counts.all -= 1;
-        counts.by_sender.remove(self.peer);
+        self.pool.open.lock().remove(&self.id);
     }
 }

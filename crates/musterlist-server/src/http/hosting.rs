@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -15,6 +16,8 @@ use super::service::Service;
 use crate::refusal::Refusal;
 use crate::secret::TokenHash;
 use crate::store::{Grant, LiveCatalog};
+
+const BODY_TIME: Duration = Duration::from_secs(10);
 
 #[derive(utoipa::IntoResponses)]
 #[expect(dead_code, reason = "this only describes the routes")]
@@ -45,7 +48,7 @@ pub(super) async fn heartbeat(
 ) -> Result<Json<HeartbeatAnswer>, Refusal> {
     let (head, body) = request.into_parts();
     let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
-    let grant = authorize(&service, &live, token, caller.source)?;
+    let grant = authorize(&service, &live, token, &caller)?;
     let listing = read_listing(body, &grant, caller.source).await?;
     service.store.put(&grant, listing).await.map(Json)
 }
@@ -62,7 +65,7 @@ pub(super) async fn check(
 ) -> Result<Json<HeartbeatAnswer>, Refusal> {
     let (head, body) = request.into_parts();
     let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
-    let grant = authorize(&service, &live, token, caller.source)?;
+    let grant = authorize(&service, &live, token, &caller)?;
     service.rate_limits.allow_check(caller.source, service.clock.now())?;
     let listing = read_listing(body, &grant, caller.source).await?;
     grant.app.read().await.would_accept(&listing)?;
@@ -93,7 +96,7 @@ pub(super) async fn delist(
 ) -> Result<Json<DelistAnswer>, Refusal> {
     let (head, _) = request.into_parts();
     let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
-    let grant = authorize(&service, &live, token, caller.source)?;
+    let grant = authorize(&service, &live, token, &caller)?;
     let removed = service.store.delist(&grant, server_id.clone(), caller.source).await?;
     Ok(Json(DelistAnswer { error: false, server_id, removed }))
 }
@@ -125,17 +128,26 @@ fn authorize<'a>(
     service: &Service,
     live: &'a LiveCatalog,
     token: TokenHash,
-    source: IpAddr,
+    caller: &Caller,
 ) -> Result<Grant<'a>, Refusal> {
     let grant = live.grant(token)?;
     if grant.rules.app.open {
-        let (sender, rate) = (address::sender(source), grant.rules.writes_a_minute(source));
-        grant.app.local.writes.take_own(sender, rate, service.clock.now()).granted()?;
+        let (sender, rate) =
+            (address::sender(caller.source), grant.rules.writes_a_minute(caller.source));
+        grant
+            .app
+            .local
+            .writes
+            .take_own(sender, rate, service.clock.now())
+            .granted(rate, "writes")?;
+        caller.meter.if_time_left()?;
+    } else {
+        caller.meter.trust();
     }
     Ok(grant)
 }
 
 async fn read_listing(body: Body, grant: &Grant<'_>, source: IpAddr) -> Result<Listing, Refusal> {
-    let body = request::read(body, Heartbeat::MAX_BYTES).await?;
+    let body = request::read(body, Heartbeat::MAX_BYTES, BODY_TIME).await?;
     Ok(Listing::parse(&body, source, grant.token.location.as_deref(), grant.rules)?)
 }

@@ -3,26 +3,30 @@
 use std::hint::black_box;
 use std::io::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Uri, header};
 use axum::response::Response;
-use musterlist_api::{ErrorBody, LatencyRules, Page, ParsedQuery, Query};
-use musterlist_index::{Index, Scope, Selection};
+use musterlist_api::{ErrorBody, Invalid, LatencyRules, Page, ParsedQuery, Query};
+use musterlist_index::{Index, Scope, Selection, SlowQuery};
 
 use super::compression::{accepts_gzip, gzip};
+use super::connections::{Held, Purpose};
 use super::public;
 use super::reply::{json_response, to_json};
 use super::request::{Caller, Segments};
 use super::service::Service;
-use super::slow_queue::select_in_steps;
-use crate::background::off_workers;
+use super::slow_query::select_in_steps;
+
 use crate::catalog::Catalog;
 use crate::refusal::Refusal;
 use crate::store::LiveApp;
 
 /// From this size on, compressing a page takes half a millisecond or more.
 const LARGE_PAGE: usize = 256 * 1024;
+/// By the index's estimate, which counts the bytes that a query has to read.
+const LONGEST_QUERY: Duration = Duration::from_millis(250);
 
 /// A filtered, sorted page of an app's listed servers.
 ///
@@ -46,7 +50,7 @@ const LARGE_PAGE: usize = 256 * 1024;
     ),
     responses(
         (status = 200, body = Page),
-        (status = 400, description = "Over 8 KiB, 32 meta conditions or 100 ids", body = ErrorBody),
+        (status = 400, description = "Over 8 KiB, 32 meta conditions or 100 ids, or too costly", body = ErrorBody),
         (status = 404, description = "Unknown or disabled app", body = ErrorBody),
     ),
 )]
@@ -60,12 +64,16 @@ pub(super) async fn servers(
     let route = async {
         let live = service.store.current();
         let app = public::app(&live, &public_id)?;
-        let page = page(&service, app, &parse(&service, &live.catalog, &request.uri)?).await?;
+        let parsed = parse(&service, &live.catalog, &request.uri)?;
+        let page = page(&service, &caller, app, &parsed).await?;
         let zipped = accepts_gzip(&request.headers);
         let body = match page.len() {
             _ if !zipped => page,
             ..LARGE_PAGE => gzip(&page),
-            _ => Box::pin(service.slow_queue.run(off_workers(move || gzip(&page)))).await?,
+            _ => {
+                let _held = hold(&caller, page.len())?;
+                Box::pin(caller.meter.off_workers(move || gzip(&page))).await
+            }
         };
         let mut response = json_response(body, public::list_caching(&service));
         let headers = response.headers_mut();
@@ -75,7 +83,7 @@ pub(super) async fn servers(
         }
         Ok(response)
     };
-    public::limited(&service, caller.source, route).await
+    public::limited(&service, &caller, public::Read::List, route).await
 }
 
 pub(super) fn parse(
@@ -88,20 +96,42 @@ pub(super) fn parse(
     Ok(Query::parse(uri.query().unwrap_or_default(), rules)?)
 }
 
-async fn page(service: &Service, app: &LiveApp, parsed: &ParsedQuery) -> Result<Vec<u8>, Refusal> {
+async fn page(
+    service: &Service,
+    caller: &Caller,
+    app: &LiveApp,
+    parsed: &ParsedQuery,
+) -> Result<Vec<u8>, Refusal> {
     let query = &parsed.query;
     let render = |index: &Index, selection: Selection| {
         render(index, &selection, parsed, service.store.stale_seconds())
     };
     let registry = app.read().await;
     let index = registry.index();
-    if !index.is_expensive(query) {
+    let cost = index.cost(query);
+    if cost <= SlowQuery::STEP {
         return Ok(render(index, index.select(query, Scope::Listed)));
     }
+    if cost > LONGEST_QUERY {
+        let rule = format_args!(
+            "would take about {} ms, and the limit is {}: use fewer `contains` conditions, or \
+             other operators",
+            cost.as_millis(),
+            LONGEST_QUERY.as_millis()
+        );
+        return Err(Invalid::new("the query", rule).into());
+    }
+    let _held = hold(caller, SlowQuery::most_bytes(index))?;
     drop(registry);
     let slow = select_in_steps(app, query, Scope::Listed, |all, found| render(all.index(), found));
     // Boxed, to keep the future of every cheap query small.
-    Box::pin(service.slow_queue.run(slow)).await
+    Ok(Box::pin(caller.meter.slowly(slow)).await)
+}
+
+/// Counts what a request keeps while it waits for its turn, or refuses it.
+fn hold(caller: &Caller, bytes: usize) -> Result<Held, Refusal> {
+    let mut held = caller.connection.hold(&caller.meter, Purpose::Other, bytes);
+    held.refusal.take().map_or(Ok(held), Err)
 }
 
 /// A [`Page`] as JSON, put together from rows that are already rendered.

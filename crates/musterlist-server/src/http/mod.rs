@@ -1,11 +1,15 @@
 //! HTTP: the listeners, the routes, and what every request passes on its way to one and back.
 
+mod accounts;
 mod admin;
+mod bodies;
 mod compression;
 mod connections;
+mod exchange;
 mod hosting;
 mod list;
 mod listener;
+mod meter;
 mod origin;
 mod pages;
 mod ping;
@@ -16,7 +20,8 @@ mod request;
 mod routes;
 mod service;
 mod site;
-mod slow_queue;
+mod slow_query;
+mod socket;
 mod status;
 
 pub(crate) use connections::Connections;

@@ -45,7 +45,7 @@ impl Origin {
         let Some(host) = host.filter(|_| self.stated.is_none()) else { return self.url() };
         if !self.admin_is_apart {
             let forwarded =
-                request.headers.get("x-forwarded-proto").filter(|_| caller.connection.is_proxy);
+                request.headers.get("x-forwarded-proto").filter(|_| caller.connection.is_proxy());
             let is_https = self.https.is_some() || forwarded.is_some_and(|to| to == "https");
             format!("{}://{host}", if is_https { "https" } else { "http" })
         } else if self.https.is_none() && self.address.ip().is_unspecified() {

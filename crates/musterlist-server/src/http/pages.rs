@@ -21,53 +21,49 @@ use super::routes::Routes;
 use super::service::Service;
 use crate::refusal::Refusal;
 
-/// A path under `web/`, and the file's text.
-type Source = (&'static str, &'static str);
+/// Every file of the pages, so that a new one needs no entry anywhere.
+#[derive(rust_embed::Embed)]
+#[folder = "web"]
+struct Web;
 
-macro_rules! sources {
-    ($folder:literal: $($name:literal)*) => {
-        &[$((
-            concat!($folder, "/", $name),
-            include_str!(concat!("../../web/", $folder, "/", $name)),
-        )),*]
-    };
+/// The paths of the styles, scripts and images in these folders of `web/`.
+fn assets_in(folders: &[&str]) -> Vec<String> {
+    let is_asset = |path: &str| [".css", ".js", ".svg"].iter().any(|end| path.ends_with(end));
+    let mut paths = Vec::new();
+    for folder in folders {
+        let is_inside =
+            |path: &str| path.split_once('/').is_some_and(|(first, _)| first == *folder);
+        paths
+            .extend(Web::iter().filter(|path| is_inside(path) && is_asset(path)).map(String::from));
+    }
+    paths
 }
 
-const CLIENT: &[Source] = sources!("client": "musterlist.js");
-const LOOK: &[Source] = sources!("common": "icon.svg" "base.css" "controls.css" "content.css");
-const COMMON: &[Source] = sources!("common":
-    "controls.js" "dialog.js" "dom.js" "format.js" "icons.js" "server.js" "states.js" "storage.js"
-    "table.js"
-);
-const BROWSER: &[Source] = sources!("browser":
-    "browser.css" "details.js" "facets.js" "favourites.js" "filters.js" "list.js" "main.js"
-    "results.js" "rows.js" "view.js"
-);
-const CONSOLE: &[Source] = sources!("console":
-    "console.css" "chart.css" "api.js" "app.js" "apps.js" "bans.js" "chart.js" "forms.js"
-    "layout.js" "locations.js" "main.js" "overview.js" "servers.js" "settings.js" "sign-in.js"
-    "snippets.js" "tokens.js"
-);
+fn text_of(path: &str) -> String {
+    let file = Web::get(path).expect("the file is embedded");
+    String::from_utf8(file.data.into_owned()).expect("the pages are UTF-8")
+}
 
 /// No inline code, nothing from elsewhere, and no way for a script to turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     base-uri 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 static PUBLIC_ASSETS: LazyLock<Assets> =
-    LazyLock::new(|| Assets::new(&[LOOK, CLIENT, COMMON, BROWSER]));
+    LazyLock::new(|| Assets::new(&["client", "common", "browser"]));
 static CONSOLE_ASSETS: LazyLock<Assets> =
-    LazyLock::new(|| Assets::new(&[LOOK, CLIENT, COMMON, CONSOLE]));
+    LazyLock::new(|| Assets::new(&["client", "common", "console"]));
 
 /// The home page links to the console only if `with_console`.
 pub(super) fn add_public_routes(routes: &mut Routes, with_console: bool) {
     let link = r#"<a href="admin">Operator's console</a>"#;
-    let home = include_str!("../../web/home/index.html")
-        .replace("{console}", if with_console { link } else { "" });
-    let home = PUBLIC_ASSETS.link(&home, "assets", LOOK);
+    let home =
+        text_of("home/index.html").replace("{console}", if with_console { link } else { "" });
+    let home = PUBLIC_ASSETS
+        .link(&home, "assets", |path| path.starts_with("common/") && path.ends_with(".css"));
     let home = page(home, "form-action 'self'; frame-ancestors 'none'");
     // It is the same for every id: only the list's own answer says whether there is such an app.
-    let browser = include_str!("../../web/browser/index.html");
-    let browser = PUBLIC_ASSETS.link(browser, "../assets", &PUBLIC_ASSETS.sources);
+    let browser = text_of("browser/index.html");
+    let browser = PUBLIC_ASSETS.link(&browser, "../assets", |_| true);
     // It measures latency to anywhere, and a game's site may frame it.
     let browser = page(browser, "connect-src 'self' ws: wss:; form-action 'none'");
     routes.undocumented("other", OurPages, "/", home);
@@ -78,8 +74,8 @@ pub(super) fn add_public_routes(routes: &mut Routes, with_console: bool) {
 }
 
 pub(super) fn add_console_routes(routes: &mut Routes) {
-    let console = include_str!("../../web/console/index.html");
-    let console = CONSOLE_ASSETS.link(console, "admin/assets", &CONSOLE_ASSETS.sources);
+    let console = text_of("console/index.html");
+    let console = CONSOLE_ASSETS.link(&console, "admin/assets", |_| true);
     let console = page(console, "connect-src 'self'; form-action 'none'; frame-ancestors 'none'");
     routes.undocumented("admin", OurPages, "/admin", console);
     routes.undocumented("admin", OurPages, "/admin/", get(without_last_slash));
@@ -117,25 +113,28 @@ async fn without_last_slash(uri: Uri) -> Redirect {
 /// The files that a page loads.
 struct Assets {
     version: String,
-    sources: Vec<Source>,
-    files: HashMap<&'static str, File>,
+    /// In the order in which a page links them, which is the order of their styles' cascade.
+    paths: Vec<String>,
+    files: HashMap<String, File>,
 }
 
 impl Assets {
-    fn new(groups: &[&[Source]]) -> Self {
-        let sources = groups.concat();
-        let mut hash = Xxh3::new();
-        for part in sources.iter().flat_map(|&(path, text)| [path, text]) {
-            hash.update(part.as_bytes());
+    fn new(folders: &[&str]) -> Self {
+        let paths = assets_in(folders);
+        let (mut hash, mut files) = (Xxh3::new(), HashMap::new());
+        for path in &paths {
+            let text = text_of(path);
+            hash.update(path.as_bytes());
+            hash.update(text.as_bytes());
+            files.insert(path.clone(), File::asset(path, text));
         }
-        let files = sources.iter().map(|&(path, text)| (path, File::asset(path, text))).collect();
-        Self { version: format!("{:016x}", hash.digest()), sources, files }
+        Self { version: format!("{:016x}", hash.digest()), paths, files }
     }
 
     /// Completes a page that finds these under `folder`. Naming every module up front saves the
     /// round trips in which a browser would discover them.
-    fn link(&self, html: &str, folder: &str, needed: &[Source]) -> String {
-        let links = needed.iter().filter_map(|(path, _)| {
+    fn link(&self, html: &str, folder: &str, is_needed: fn(&str) -> bool) -> String {
+        let links = self.paths.iter().filter(|path| is_needed(path)).filter_map(|path| {
             let relation = match path.rsplit_once('.')?.1 {
                 "css" => "stylesheet",
                 "js" => "modulepreload",

@@ -1,17 +1,17 @@
 //! The WebSocket that answers `ping` with `pong`, by which clients measure their latency.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::FromRequestParts;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::http::Request;
 use axum::response::{IntoResponse, Response};
-use hyper::body::Incoming;
 use musterlist_api::{ErrorBody, Invalid};
 
-use super::connections::Connection;
+use super::bodies::AnswerBody;
+use super::exchange::Exchange;
 use super::listener::Handler;
 use super::request::Caller;
 use crate::refusal::Refusal;
@@ -33,10 +33,10 @@ pub(super) async fn upgrade(
     caller: Caller,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Response {
-    accept(upgrade.ok(), caller.connection)
+    accept(upgrade.ok(), caller)
 }
 
-fn accept(upgrade: Option<WebSocketUpgrade>, connection: Arc<Connection>) -> Response {
+fn accept(upgrade: Option<WebSocketUpgrade>, caller: Caller) -> Response {
     let Some(upgrade) = upgrade else {
         let invalid =
             Invalid::new("this route", "is a WebSocket: connect, and send the text 'ping'");
@@ -47,9 +47,10 @@ fn accept(upgrade: Option<WebSocketUpgrade>, connection: Arc<Connection>) -> Res
         .max_frame_size(MAX_MESSAGE_BYTES)
         .max_message_size(MAX_MESSAGE_BYTES)
         .on_upgrade(async move |socket| {
-            _ = tokio::time::timeout(LIFETIME, pong(socket)).await;
-            // The socket has left its HTTP connection, and must count until here.
-            drop(connection);
+            // The socket has left its HTTP connection and that one's task. It goes on counting for
+            // its source, and being metered, for as long as `caller` lives.
+            let metered = tokio::time::timeout(LIFETIME, caller.meter.run(pong(socket)));
+            caller.connection.closing.run_until_cancelled(metered).await;
         })
 }
 
@@ -66,11 +67,14 @@ async fn pong(mut socket: WebSocket) -> Option<()> {
 pub(crate) struct PingSite;
 
 impl Handler for PingSite {
-    async fn answer(&self, request: Request<Incoming>, connection: Arc<Connection>) -> Response {
+    async fn answer(&self, request: Request<Body>, exchange: Exchange) -> Response<AnswerBody> {
         let (mut head, _) = request.into_parts();
-        if head.uri.path() == "/health" {
-            return super::status::report(Vec::new());
-        }
-        accept(WebSocketUpgrade::from_request_parts(&mut head, &()).await.ok(), connection)
+        let answer = exchange.answer(|caller| async move {
+            if head.uri.path() == "/health" {
+                return super::status::report(Vec::new());
+            }
+            accept(WebSocketUpgrade::from_request_parts(&mut head, &()).await.ok(), caller)
+        });
+        answer.await
     }
 }

@@ -1,6 +1,5 @@
 //! What all public routes share (the rate limit, finding the app), and the two small ones.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -14,20 +13,37 @@ use super::service::Service;
 use crate::refusal::{Refusal, whole_seconds};
 use crate::store::{LiveApp, LiveCatalog};
 
-/// Runs `route` if `source` has allowance left and the list has loaded, and tells the allowance.
+/// The kinds of public request, each of which an address may make so often.
+#[derive(Clone, Copy)]
+pub(super) enum Read {
+    List,
+    /// The summary or the locations.
+    Other,
+}
+
+/// Runs `route` if the caller has allowance left and the list has loaded, and tells the allowance.
 pub(super) async fn limited(
     service: &Service,
-    source: IpAddr,
+    caller: &Caller,
+    kind: Read,
     route: impl Future<Output = Result<Response, Refusal>>,
 ) -> Response {
-    let limit = service.settings.rate_limit;
-    let take = || service.rate_limits.public_requests.take(source, limit, service.clock.now());
-    let allowance = (limit > 0).then(take);
-    let mut response =
-        match allowance.map_or(Ok(()), |a| a.granted()).and(service.store.if_loaded()) {
-            Ok(()) => route.await.into_response(),
-            Err(refusal) => refusal.into_response(),
-        };
+    let lists = service.settings.rate_limit_of(caller.source);
+    let (limiter, limit, what) = match kind {
+        Read::List => (&service.rate_limits.lists, lists, "lists"),
+        Read::Other => {
+            (&service.rate_limits.other_reads, lists.saturating_mul(2), "summaries and locations")
+        }
+    };
+    let allowance = (limit > 0).then(|| limiter.take(caller.source, limit, service.clock.now()));
+    let admitted = allowance
+        .map_or(Ok(()), |allowance| allowance.granted(limit, what))
+        .and_then(|()| caller.meter.if_time_left())
+        .and_then(|()| service.store.if_loaded());
+    let mut response = match admitted {
+        Ok(()) => route.await.into_response(),
+        Err(refusal) => refusal.into_response(),
+    };
     if let Some(allowance) = allowance {
         let headers = response.headers_mut();
         let (remaining, reset) = (allowance.remaining, whole_seconds(allowance.reset));
@@ -73,7 +89,7 @@ pub(super) async fn summary(
         drop(registry);
         Ok(json_response(to_json(&summary), list_caching(&service)))
     };
-    limited(&service, caller.source, route).await
+    limited(&service, &caller, Read::Other, route).await
 }
 
 /// The zones to which clients measure their latency.
@@ -85,5 +101,5 @@ pub(super) async fn locations(State(service): State<Arc<Service>>, caller: Calle
         let caching = HeaderValue::from_static("public, max-age=300");
         Ok(json_response(to_json(&all), caching))
     };
-    limited(&service, caller.source, route).await
+    limited(&service, &caller, Read::Other, route).await
 }

@@ -15,7 +15,9 @@ const LOG_LINES_A_MINUTE: u32 = 600;
 
 #[derive(Default)]
 pub(crate) struct RateLimits {
-    pub(crate) public_requests: RateLimiter,
+    pub(crate) lists: RateLimiter,
+    /// The summary and the locations, which a page asks for beside its list.
+    pub(crate) other_reads: RateLimiter,
     failed_logins: RateLimiter,
     checks: RateLimiter,
     log_lines: RateLimiter,
@@ -29,7 +31,7 @@ impl RateLimits {
     }
 
     pub(crate) fn allow_check(&self, source: IpAddr, now: Moment) -> Result<(), Refusal> {
-        self.checks.take(source, CHECKS_A_MINUTE, now).granted()
+        self.checks.take(source, CHECKS_A_MINUTE, now).granted(CHECKS_A_MINUTE, "checks")
     }
 
     /// Writes the line that deny daemons read, unless too many have been written.
@@ -43,7 +45,9 @@ impl RateLimits {
     }
 
     pub(crate) fn prune(&self, now: Moment) {
-        for limiter in [&self.public_requests, &self.failed_logins, &self.checks, &self.log_lines] {
+        for limiter in
+            [&self.lists, &self.other_reads, &self.failed_logins, &self.checks, &self.log_lines]
+        {
             limiter.prune(now);
         }
     }

@@ -1,40 +1,39 @@
 //! What routes read from a request: who sent it, its token, its path and its body.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, Uri, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use musterlist_api::Invalid;
 use serde::de::DeserializeOwned;
 
 use super::connections::Connection;
+use super::meter::Meter;
 use crate::refusal::Refusal;
 use crate::settings::Settings;
 
-const BODY_TIME: Duration = Duration::from_secs(10);
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// Who a request is from.
 #[derive(Clone)]
-pub(super) struct Caller {
+pub(crate) struct Caller {
     /// The TCP peer or, behind a trusted proxy, the proxy's client.
     pub(super) source: IpAddr,
     pub(super) connection: Arc<Connection>,
+    /// Charges `source` for what the request costs.
+    pub(super) meter: Arc<Meter>,
 }
 
-impl Caller {
-    pub(super) fn new(
-        connection: Arc<Connection>,
-        headers: &HeaderMap,
-        settings: &Settings,
-    ) -> Self {
-        let peer = connection.peer;
-        if !connection.is_proxy && headers.contains_key(FORWARDED_FOR) {
+/// The address that a request is from. Each mistake in a proxy's set-up is logged once.
+pub(super) fn source(connection: &Connection, headers: &HeaderMap) -> IpAddr {
+    let peer = connection.peer;
+    if !connection.is_proxy() {
+        if headers.contains_key(FORWARDED_FOR) {
             static WARNING: Once = Once::new();
             WARNING.call_once(|| {
                 tracing::warn!(
@@ -43,32 +42,56 @@ impl Caller {
                 );
             });
         }
-        Self { source: source(peer, headers, settings), connection }
-    }
-}
-
-/// Walks back from `peer` for as long as each hop is trusted to name the one before it. An entry
-/// that is no address ends the walk, since what stands to its left is anyone's word.
-fn source(peer: IpAddr, headers: &HeaderMap, settings: &Settings) -> IpAddr {
-    if !settings.trusts(peer) {
         return peer;
     }
+    let (source, unreadable) = forwarded_source(peer, headers, &connection.pool.settings);
+    if let Some(entry) = unreadable {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| {
+            let entry = String::from_utf8_lossy(&entry[..entry.len().min(100)]);
+            tracing::warn!(
+                ?entry,
+                "the proxy {source} sent an X-Forwarded-For entry that is no address, so the \
+                 request counts as its own; this is said only once"
+            );
+        });
+    }
+    source
+}
+
+/// Walks back from the proxy `peer` for as long as each hop is trusted to name the one before it.
+/// An entry that is no address ends the walk, since what stands to its left is anyone's word, and
+/// is returned too.
+fn forwarded_source<'a>(
+    peer: IpAddr,
+    headers: &'a HeaderMap,
+    settings: &Settings,
+) -> (IpAddr, Option<&'a [u8]>) {
     let lines = headers.get_all(FORWARDED_FOR).into_iter().rev();
     let entries = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','));
     let mut source = peer;
-    for hop in entries.map_while(hop) {
+    for entry in entries.map(<[u8]>::trim_ascii).filter(|entry| !entry.is_empty()) {
+        let Some(hop) = hop(entry) else { return (source, Some(entry)) };
         source = hop;
         if !settings.trusts(hop) {
             break;
         }
     }
-    source
+    (source, None)
 }
 
+/// Proxies write an address bare, in brackets or in quotes, and with or without a port or a zone.
 fn hop(entry: &[u8]) -> Option<IpAddr> {
-    let entry = str::from_utf8(entry).ok()?.trim();
-    let with_port = || entry.parse::<SocketAddr>().ok().map(|address| address.ip());
-    entry.parse().ok().or_else(with_port).map(|ip: IpAddr| ip.to_canonical())
+    let entry = str::from_utf8(entry).ok()?.trim_matches('"');
+    let parse = |text: &str| text.split('%').next()?.parse::<IpAddr>().ok();
+    let ip = match entry.strip_prefix('[') {
+        Some(rest) => parse(rest.split_once(']')?.0),
+        None => parse(entry).or_else(|| {
+            let (ip, port) = entry.rsplit_once(':')?;
+            port.parse::<u16>().ok().and(parse(ip))
+        }),
+    };
+    Some(ip?.to_canonical())
 }
 
 impl<S: Sync> FromRequestParts<S> for Caller {
@@ -107,36 +130,51 @@ pub(super) fn token(headers: &HeaderMap) -> &[u8] {
     }
 }
 
-/// The whole body, if it is at most `limit` bytes and comes in time.
-pub(super) async fn read(body: Body, limit: usize) -> Result<Bytes, Refusal> {
-    let rule = match tokio::time::timeout(BODY_TIME, Limited::new(body, limit).collect()).await {
-        Ok(Ok(body)) => return Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            format!("must be at most {} KiB", limit / 1024)
+/// The whole body, if it is at most `limit` bytes and comes within `time`.
+pub(super) async fn read(mut body: Body, limit: usize, time: Duration) -> Result<Vec<u8>, Refusal> {
+    let broken = |rule: String| Refusal::from(Invalid::new("the body", rule));
+    // Each frame is copied and let go, since one byte of it can keep a whole buffer alive.
+    let read = async {
+        let mut bytes = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| broken("was cut short".into()))?;
+            let Some(data) = frame.data_ref() else { continue };
+            if bytes.len() + data.len() > limit {
+                return Err(broken(format!("must be at most {} KiB", limit / 1024)));
+            }
+            bytes.extend_from_slice(data);
         }
-        Ok(Err(_)) => "was cut short".to_owned(),
-        Err(_) => format!("must arrive within {} s", BODY_TIME.as_secs()),
+        Ok(bytes)
     };
-    Err(Invalid::new("the body", rule).into())
+
+    let late = |_| broken(format!("must arrive within {} s", time.as_secs()));
+    tokio::time::timeout(time, read).await.map_err(late)?
 }
 
 #[test]
 fn the_source_is_the_last_hop_that_is_not_a_trusted_proxy() {
     let mut settings = Settings::new("".into());
     settings.trusted_proxies = vec!["10.0.0.0/8".parse().unwrap()];
-    let cases: [(&str, &[&str], &str); 9] = [
-        ("192.0.2.1", &["192.0.2.9"], "192.0.2.1"),
-        ("10.0.0.1", &[], "10.0.0.1"),
-        ("10.0.0.1", &["192.0.2.66, 192.0.2.9"], "192.0.2.9"),
-        ("10.0.0.1", &["192.0.2.66", "192.0.2.9,10.0.0.2"], "192.0.2.9"),
-        ("10.0.0.1", &["192.0.2.9", "10.0.0.3", "10.0.0.2"], "192.0.2.9"),
-        ("10.0.0.1", &["10.0.0.3, 10.0.0.2"], "10.0.0.3"),
-        ("10.0.0.1", &["192.0.2.66, unknown"], "10.0.0.1"),
-        ("10.0.0.1", &["[2001:db8::1]:4711"], "2001:db8::1"),
-        ("10.0.0.1", &["?, ::ffff:192.0.2.9"], "192.0.2.9"),
+    let cases: [(&[&str], &str); 14] = [
+        (&[], "10.0.0.1"),
+        (&["192.0.2.66, 192.0.2.9"], "192.0.2.9"),
+        (&["192.0.2.66", "192.0.2.9,10.0.0.2"], "192.0.2.9"),
+        (&["192.0.2.9", "10.0.0.3", "10.0.0.2"], "192.0.2.9"),
+        (&["10.0.0.3, 10.0.0.2"], "10.0.0.3"),
+        (&["192.0.2.66, unknown"], "10.0.0.1"),
+        (&["[2001:db8::1]:4711"], "2001:db8::1"),
+        (&["?, ::ffff:192.0.2.9"], "192.0.2.9"),
+        (&["[2001:db8::1]"], "2001:db8::1"),
+        (&["::ffff:192.0.2.9:4711"], "192.0.2.9"),
+        (&["192.0.2.9:4711, "], "192.0.2.9"),
+        (&["\"[2001:db8::1]:4711\""], "2001:db8::1"),
+        (&["2001:db8:1:2:3:4:5:6:47110"], "2001:db8:1:2:3:4:5:6"),
+        (&["2001:db8::1%eth0"], "2001:db8::1"),
     ];
-    for (peer, lines, expected) in cases {
+    for (lines, expected) in cases {
         let headers = lines.iter().map(|line| (FORWARDED_FOR, line.parse().unwrap())).collect();
-        assert_eq!(source(peer.parse().unwrap(), &headers, &settings).to_string(), expected);
+        let (source, unreadable) = forwarded_source([10, 0, 0, 1].into(), &headers, &settings);
+        assert_eq!(source.to_string(), expected);
+        assert_eq!(unreadable.is_some(), lines == ["192.0.2.66, unknown"]);
     }
 }

@@ -10,7 +10,7 @@ use utoipa::openapi::OpenApi;
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 
 use super::service::Service;
-use crate::metrics::RequestCounters;
+use crate::metrics::RouteMetrics;
 
 /// Whose scripts a browser lets read a route's answers.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub(super) enum Readers {
 
 /// What applies to every request for a route, whatever its method and its answer.
 pub(super) struct RouteInfo {
-    pub(super) counters: Arc<RequestCounters>,
+    pub(super) counters: RouteMetrics,
     pub(super) readers: Readers,
 }
 

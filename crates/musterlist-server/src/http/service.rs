@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::connections::Connections;
 use super::origin::Origin;
 use super::rate_limits::RateLimits;
-use super::slow_queue::SlowQueue;
+
 use crate::clock::Clock;
 use crate::metrics::Metrics;
 use crate::probe::ProberHandle;
@@ -25,7 +25,6 @@ pub(crate) struct Service {
     /// Those of the public listener.
     pub(crate) connections: Arc<Connections>,
     pub(crate) rate_limits: RateLimits,
-    pub(crate) slow_queue: SlowQueue,
 }
 
 impl Service {

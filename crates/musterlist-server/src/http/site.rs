@@ -1,22 +1,25 @@
 //! The service's routes, and what every request passes on its way to one and back.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
+use axum::body::Body;
 use axum::http::Request;
 use axum::http::header::{self, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use hyper::body::Incoming;
+use futures_util::FutureExt;
 use tower_service::Service as _;
 use utoipa::OpenApi;
 use utoipa_axum::routes;
 
-use super::connections::Connection;
+use super::bodies::AnswerBody;
+use super::exchange::Exchange;
 use super::listener::Handler;
 use super::reply::Offence;
-use super::request::Caller;
+
 use super::routes::Readers::{AnyOrigin, OurPages};
 use super::routes::{RouteInfo, Routes};
 use super::service::Service;
@@ -81,18 +84,14 @@ impl Site {
 }
 
 impl Handler for Site {
-    async fn answer(
-        &self,
-        mut request: Request<Incoming>,
-        connection: Arc<Connection>,
-    ) -> Response {
-        let (service, start) = (&self.service, Instant::now());
+    async fn answer(&self, mut request: Request<Body>, exchange: Exchange) -> Response<AnswerBody> {
+        let (service, source, start) = (&self.service, exchange.source, Instant::now());
         let route = self.info.at(request.uri().path()).map_or(&self.unknown_route, |m| m.value);
-        let caller = Caller::new(connection, request.headers(), &service.settings);
-        let source = caller.source;
-        request.extensions_mut().insert(caller);
-
-        let mut response = self.router.clone().call(request).await.into_response();
+        let answer = exchange.answer(|caller| {
+            request.extensions_mut().insert(caller);
+            self.router.clone().call(request).map(IntoResponse::into_response)
+        });
+        let mut response = answer.await;
 
         if let Some(Offence(offence)) = response.extensions().get() {
             service.rate_limits.log(source, offence, service.clock.now());
@@ -104,7 +103,13 @@ impl Handler for Site {
             let exposed = const { HeaderValue::from_static(EXPOSED_HEADERS) };
             headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
         }
-        route.counters.count(response.status().as_u16(), start.elapsed());
+        route.counters.count(response.status().as_str(), start.elapsed());
         response
+    }
+
+    fn note_refusal(&self, peer: IpAddr, refusal: &Refusal) {
+        if let Some(offence) = refusal.offence() {
+            self.service.rate_limits.log(peer, offence, self.service.clock.now());
+        }
     }
 }

@@ -17,7 +17,7 @@ use provider::provider;
 use resolver::{ACME_PROTOCOL, CertificateResolver};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::Ticketer;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
@@ -90,7 +90,10 @@ impl Https {
     }
 
     /// The stream to speak HTTP on. A failed handshake has none, nor has an ACME challenge.
-    pub(crate) async fn handshake(&self, stream: TcpStream) -> Option<TlsStream<TcpStream>> {
+    pub(crate) async fn handshake<S: AsyncRead + AsyncWrite + Unpin>(
+        &self,
+        stream: S,
+    ) -> Option<TlsStream<S>> {
         let stream = self.acceptor.accept(stream).await.ok()?;
         (stream.get_ref().1.alpn_protocol() != Some(ACME_PROTOCOL)).then_some(stream)
     }

@@ -16,7 +16,7 @@ use crate::http::list;
 use crate::http::reply::{Json, large_json};
 use crate::http::request::{self, Caller, Segments};
 use crate::http::service::Service;
-use crate::http::slow_queue::select_in_steps;
+use crate::http::slow_query::select_in_steps;
 use crate::refusal::Refusal;
 use crate::store::{LiveApp, LiveCatalog};
 use crate::{clock, secret};

@@ -1,6 +1,7 @@
 //! What the admin routes take from a request.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{FromRequest, Request, State};
@@ -12,8 +13,9 @@ use crate::http::request;
 use crate::http::service::Service;
 use crate::refusal::Refusal;
 
-/// Enough for an export with some hundred thousand bans.
-const MAX_BODY_BYTES: usize = 64 << 20;
+/// Whatever is stored can be exported, and so must fit an import. Only an operator gets this far.
+const MAX_BODY_BYTES: usize = usize::MAX;
+const BODY_TIME: Duration = Duration::from_secs(600);
 
 pub(super) type Admin = State<Arc<Service>>;
 
@@ -24,7 +26,7 @@ impl<S: Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Input<T> 
     type Rejection = Refusal;
 
     async fn from_request(request: Request<Body>, _: &S) -> Result<Self, Refusal> {
-        let body = request::read(request.into_body(), MAX_BODY_BYTES).await?;
+        let body = request::read(request.into_body(), MAX_BODY_BYTES, BODY_TIME).await?;
         off_workers(move || parse(&body)).await.map(Self)
     }
 }

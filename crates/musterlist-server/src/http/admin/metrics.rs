@@ -1,16 +1,20 @@
 //! The route that Prometheus scrapes.
 
-use std::fmt::{self, Display, Write};
-use std::sync::atomic::Ordering::Relaxed;
+use std::hash::Hash;
 
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use musterlist_registry::Removal;
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
 
 use super::input::Admin;
+use crate::background::off_workers;
 use crate::http::service::Service;
-use crate::metrics::{BUCKET_MICROS, Metrics, ROUND_OUTCOMES, STATUSES};
 
 /// These are there even while they are 0, so that an alert on them has a series.
 const PARTS: [&str; 3] = ["loading", "storage", "certificate"];
@@ -32,108 +36,68 @@ pub(super) async fn metrics(State(service): Admin) -> impl IntoResponse {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    let mut out = Exposition::default();
-    write_all(&service, &mut out).await.expect("a string takes any text");
-    (headers, out.text)
+    let mut registry = Registry::with_prefix("musterlist");
+    service.metrics.register(&mut registry);
+    register_health(&service, &mut registry);
+    register_apps(&service, &mut registry).await;
+    register_connections(&service, &mut registry);
+    let text = off_workers(move || {
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &registry).expect("a string takes any text");
+        text
+    });
+    (headers, text.await)
 }
 
-async fn write_all(service: &Service, out: &mut Exposition) -> fmt::Result {
-    let metrics = &service.metrics;
-    out.family("build_info", "gauge", "The version that is running")?;
-    out.sample("", &[("version", &env!("CARGO_PKG_VERSION"))], 1)?;
-    out.family("degraded", "gauge", "1 for each part that /health names")?;
+fn gauges<L: Clone + Hash + Eq>(values: impl IntoIterator<Item = (L, u64)>) -> Family<L, Gauge> {
+    let family = Family::<L, Gauge>::default();
+    for (labels, value) in values {
+        family.get_or_create(&labels).set(value as i64);
+    }
+    family
+}
+
+fn register_health(service: &Service, registry: &mut Registry) {
+    let version = gauges([([("version", env!("CARGO_PKG_VERSION"))], 1)]);
+    registry.register("build_info", "The version that is running", version);
     let failing = service.degraded();
-    for part in PARTS.iter().chain(failing.iter().filter(|part| !PARTS.contains(part))) {
-        out.sample("", &[("part", part)], u8::from(failing.contains(part)))?;
-    }
+    let parts = PARTS.iter().chain(&failing);
+    let parts = gauges(parts.map(|part| ([("part", *part)], failing.contains(part).into())));
+    registry.register("degraded", "1 for each part that /health names", parts);
     if let Some(https) = &service.origin.https {
-        out.family("certificate_expiry_timestamp_seconds", "gauge", "0 while there is none")?;
-        out.sample("", &[], https.expires_at())?;
+        let expiry = ConstGauge::new(https.expires_at() as i64);
+        registry.register("certificate_expiry_timestamp_seconds", "0 while there is none", expiry);
     }
+    let dropped = ConstCounter::new((service.settings.dropped_log_lines)() as u64);
+    registry.register("log_lines_dropped", "Lines that nobody was there to read", dropped);
+}
 
-    let mut apps = Vec::new();
+async fn register_apps(service: &Service, registry: &mut Registry) {
+    let (mut servers, mut players) = (Vec::new(), Vec::new());
     for app in service.store.current().apps() {
-        let registry = app.read().await;
-        apps.push((registry.rules().app.clone(), registry.index().counts()));
-    }
-    out.family("servers", "gauge", "Live servers")?;
-    for (app, counts) in &apps {
+        let app = app.read().await;
+        let (name, counts) = (("app", app.rules().app.name.clone()), app.index().counts());
         for (state, count) in [("listed", counts.listed), ("hidden", counts.hidden)] {
-            out.sample("", &[("app", &app.name), ("state", &state)], count)?;
+            servers.push(([name.clone(), ("state", state.to_owned())], count.into()));
         }
+        players.push(([name], counts.players));
     }
-    out.family("players", "gauge", "Players that the listed servers claim")?;
-    for (app, counts) in &apps {
-        out.sample("", &[("app", &app.name)], counts.players)?;
-    }
-    out.family("servers_removed_total", "counter", "Servers that have left the list")?;
+    registry.register("servers", "Live servers", gauges(servers));
+    registry.register("players", "Players that the listed servers claim", gauges(players));
+    let removed = Family::<_, Counter>::default();
     for (cause, label) in REMOVALS {
-        out.sample("", &[("cause", &label)], service.store.events().removals(cause))?;
+        removed.get_or_create(&[("cause", label)]).inc_by(service.store.events().removals(cause));
     }
-    out.family("probe_rounds_total", "counter", "Rounds of reachability probes")?;
-    for (outcome, count) in ROUND_OUTCOMES.iter().zip(&metrics.rounds) {
-        out.sample("", &[("outcome", outcome)], count.load(Relaxed))?;
-    }
+    registry.register("servers_removed", "Servers that have left the list", removed);
+}
 
+fn register_connections(service: &Service, registry: &mut Registry) {
     let usage = service.connections.usage();
-    out.family("connections", "gauge", "Open connections to the public listener")?;
-    out.sample("", &[], usage.open)?;
-    out.family("connections_limit", "gauge", "How many it takes")?;
-    out.sample("", &[], usage.limit)?;
-    out.family("connections_refused_total", "counter", "Connections closed at a limit")?;
-    out.sample("", &[], usage.refused)?;
-    write_requests(metrics, out)
-}
-
-fn write_requests(metrics: &Metrics, out: &mut Exposition) -> fmt::Result {
-    let routes = metrics.requests.lock().clone();
-    out.family("requests_total", "counter", "Requests answered")?;
-    for (route, requests) in &routes {
-        for (&status, count) in STATUSES.iter().zip(&requests.by_status) {
-            let label: &dyn Display = if status == 0 { &"other" } else { &status };
-            if let count @ 1.. = count.load(Relaxed) {
-                out.sample("", &[("route", route), ("status", label)], count)?;
-            }
-        }
-    }
-    out.family("request_duration_seconds", "histogram", "From a request's head to its answer")?;
-    for (route, requests) in &routes {
-        let bounds = BUCKET_MICROS.iter().map(|&micros| (micros as f64 / 1e6).to_string());
-        let mut count = 0;
-        for (bound, bucket) in bounds.chain(["+Inf".into()]).zip(&requests.by_duration) {
-            count += bucket.load(Relaxed);
-            out.sample("_bucket", &[("route", route), ("le", &bound)], count)?;
-        }
-        out.sample("_sum", &[("route", route)], requests.nanos.load(Relaxed) as f64 / 1e9)?;
-        out.sample("_count", &[("route", route)], count)?;
-    }
-    Ok(())
-}
-
-#[derive(Default)]
-struct Exposition {
-    text: String,
-    family: &'static str,
-}
-
-impl Exposition {
-    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> fmt::Result {
-        self.family = name;
-        writeln!(self.text, "# HELP musterlist_{name} {help}.\n# TYPE musterlist_{name} {kind}")
-    }
-
-    fn sample(
-        &mut self,
-        suffix: &str,
-        labels: &[(&str, &dyn Display)],
-        value: impl Display,
-    ) -> fmt::Result {
-        // App names have no control characters, so these two are all that needs escaping.
-        let escaped = |text: String| text.replace('\\', r"\\").replace('"', r#"\""#);
-        let pairs =
-            labels.iter().map(|(key, text)| format!("{key}=\"{}\"", escaped(text.to_string())));
-        let pairs = pairs.collect::<Vec<_>>().join(",");
-        let labels = if pairs.is_empty() { pairs } else { format!("{{{pairs}}}") };
-        writeln!(self.text, "musterlist_{}{suffix}{labels} {value}", self.family)
-    }
+    let gauge = |value: usize| ConstGauge::new(value as i64);
+    registry.register("connections", "Open connections to the public listener", gauge(usage.open));
+    registry.register("connections_limit", "How many it takes", gauge(usage.limit));
+    let refused = ConstCounter::new(usage.refused);
+    registry.register("connections_refused", "Connections closed at a limit", refused);
+    let help = "What requests under way and unsent answers take there";
+    registry.register("buffered_bytes", help, gauge(usage.bytes));
 }

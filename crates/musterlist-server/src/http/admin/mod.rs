@@ -51,6 +51,7 @@ async fn authenticate(
     if TokenHash::of(request::token(request.headers())) != service.admin_token {
         return Err(service.rate_limits.failed_login(caller.source, service.clock.now()));
     }
+    caller.meter.trust();
     service.store.until_loaded().await?;
     // One command's requests may reach different nodes. In an outage, reading must still work.
     _ = service.store.catch_up().await;

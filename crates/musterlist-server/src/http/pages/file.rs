@@ -31,7 +31,7 @@ impl File {
     }
 
     /// A file whose URL changes when it does.
-    pub(super) fn asset(path: &str, text: &'static str) -> Self {
+    pub(super) fn asset(path: &str, text: String) -> Self {
         let content_type = match path.rsplit_once('.') {
             Some((_, "css")) => "text/css; charset=utf-8",
             Some((_, "svg")) => "image/svg+xml",

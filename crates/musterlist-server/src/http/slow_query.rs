@@ -1,36 +1,10 @@
-//! Where expensive work waits, so that only one piece of it runs at a time.
+//! Runs an expensive query so that nothing but that query waits for it.
 
 use musterlist_api::Query;
 use musterlist_index::{Scope, Selection, SlowQuery};
 use musterlist_registry::Registry;
-use tokio::sync::{Mutex, Semaphore};
 
-use crate::refusal::Refusal;
 use crate::store::LiveApp;
-
-/// How many may be running or waiting.
-const PLACES: usize = 256;
-
-pub(crate) struct SlowQueue {
-    places: Semaphore,
-    turn: Mutex<()>,
-}
-
-impl Default for SlowQueue {
-    fn default() -> Self {
-        Self { places: Semaphore::new(PLACES), turn: Mutex::default() }
-    }
-}
-
-impl SlowQueue {
-    /// Runs `work` in its turn, or not at all if the caller has left by then.
-    pub(super) async fn run<T>(&self, work: impl Future<Output = T>) -> Result<T, Refusal> {
-        let busy = || Refusal::Unavailable("too many slow queries are waiting".to_owned());
-        let _place = self.places.try_acquire().map_err(|_| busy())?;
-        let _turn = self.turn.lock().await;
-        Ok(work.await)
-    }
-}
 
 /// Runs `query` in short steps, and gives its answer to `render` while that is still true. Between
 /// the steps the app's lock and the worker are free, so nothing but this query waits for it.
@@ -49,27 +23,6 @@ pub(super) async fn select_in_steps<T>(
         drop(registry);
         tokio::task::yield_now().await;
     }
-}
-
-#[tokio::test]
-async fn a_full_queue_refuses_at_once_and_the_rest_run_in_turn() {
-    use std::sync::Arc;
-
-    let (queue, done) = (Arc::new(SlowQueue::default()), Arc::new(Mutex::new(Vec::new())));
-    let held = queue.turn.lock().await;
-    let mut waiting = tokio::task::JoinSet::new();
-    for number in 0..PLACES {
-        let (queue, done) = (queue.clone(), done.clone());
-        waiting.spawn(
-            async move { queue.run(async { done.lock().await.push(number) }).await.is_ok() },
-        );
-        tokio::task::yield_now().await;
-    }
-    assert!(queue.run(async {}).await.is_err());
-    assert!(done.lock().await.is_empty());
-    drop(held);
-    assert_eq!(waiting.join_all().await, [true; PLACES]);
-    assert_eq!(*done.lock().await, Vec::from_iter(0..PLACES));
 }
 
 #[tokio::test]
@@ -107,7 +60,7 @@ async fn a_heartbeat_does_not_wait_for_a_slow_query_of_its_app() {
     }
 
     let query = Query::new().meta("k", Operator::Contains, "a");
-    assert!(app.read().await.index().is_expensive(&query));
+    assert!(app.read().await.index().cost(&query) > SlowQuery::STEP);
     let mut slow = Box::pin(select_in_steps(app, &query, Scope::Listed, |_, found| found.total));
     tokio::task::yield_now().await;
     assert_eq!((&mut slow).now_or_never(), None);

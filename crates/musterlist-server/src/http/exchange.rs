@@ -1,0 +1,87 @@
+//! One request and its answer, within the limits of whoever sent it.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::Request;
+use axum::response::{IntoResponse, Response};
+use hyper::body::Body as _;
+
+use super::bodies::AnswerBody;
+use super::connections::{Connection, Held, Purpose};
+use super::request::{self, Caller};
+use crate::refusal::Refusal;
+
+/// What a request under way takes at most beside its head: its task, its body and its parsed form.
+const REQUEST_BYTES: usize = 24 * 1024;
+/// What a header takes beside its text, which HTTP/2 can repeat at a byte each.
+const HEADER_BYTES: usize = 128;
+/// An address that was cut off has its allowance again after about this long.
+const CUT_OFF_WAIT: Duration = Duration::from_secs(15);
+/// What an answer takes beside its body.
+const ANSWER_BYTES: usize = 1024;
+
+pub(crate) struct Exchange {
+    /// The TCP peer or, behind a trusted proxy, the proxy's client.
+    pub(super) source: IpAddr,
+    admitted: Result<(Caller, Held), Refusal>,
+}
+
+impl Exchange {
+    /// This runs as soon as the head has been read, so a request counts while it waits for a turn.
+    pub(super) fn begin<B>(connection: &Arc<Connection>, request: &Request<B>) -> Self {
+        let source = request::source(connection, request.headers());
+        let meter = connection.meter.clone().map_or_else(|| connection.pool.meter_for(source), Ok);
+        let admitted = meter.map(|meter| {
+            let bytes = REQUEST_BYTES + request.headers().len() * HEADER_BYTES;
+            let held = connection.hold(&meter, Purpose::Request, bytes);
+            (Caller { source, connection: connection.clone(), meter }, held)
+        });
+        Self { source, admitted }
+    }
+
+    /// The answer of `route`, or the refusal of a caller who is over a limit before or after it.
+    pub(super) async fn answer<F: Future<Output = Response>>(
+        self,
+        route: impl FnOnce(Caller) -> F,
+    ) -> Response<AnswerBody> {
+        let (caller, mut request) = match self.admitted {
+            Ok(admitted) => admitted,
+            Err(refusal) => {
+                return refusal.into_response().map(|body| AnswerBody { body, held: None });
+            }
+        };
+        let Caller { connection, meter, .. } = caller.clone();
+        let mut response = match request.refusal.take() {
+            Some(refusal) => refusal.into_response(),
+            None => {
+                connection.pool.wait_for_room().await;
+                if connection.is_proxy() {
+                    // Boxed, to keep the future of every other request small.
+                    let answered = Box::pin(meter.run(route(caller))).await;
+                    answered.unwrap_or_else(|| Refusal::OutOfTime(CUT_OFF_WAIT).into_response())
+                } else {
+                    meter.yield_if_long().await;
+                    route(caller).await
+                }
+            }
+        };
+
+        let purpose = if meter.is_trusted() { Purpose::TrustedAnswer } else { Purpose::Answer };
+        let hold = |response: &Response| {
+            let bytes = ANSWER_BYTES + response.body().size_hint().lower() as usize;
+            connection.hold(&meter, purpose, bytes)
+        };
+        let mut held = hold(&response);
+        // A write has been made by now, and its answer is no larger than a refusal would be.
+        if response.body().size_hint().lower() as usize > ANSWER_BYTES
+            && let Some(refusal) = held.refusal.take()
+        {
+            drop(held);
+            response = refusal.into_response();
+            held = hold(&response);
+        }
+        response.map(|body| AnswerBody { body, held: Some(held) })
+    }
+}
