@@ -11,7 +11,7 @@ pub const DEFAULT_PORT: u16 = 9901;
 /// The link-local multicast group of beacons. Its last four bytes spell `NCB1`.
 pub const IPV6_GROUP: Ipv6Addr = Ipv6Addr::new(0xff12, 0, 0, 0, 0, 0, 0x4e43, 0x4231);
 
-const LOOPBACK_BROADCAST: Ipv4Addr = Ipv4Addr::new(127, 255, 255, 255);
+pub(crate) const LOOPBACK_BROADCAST: Ipv4Addr = Ipv4Addr::new(127, 255, 255, 255);
 
 /// Settings of announcers and browsers alike.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -72,7 +72,7 @@ impl LanAnnouncer {
         transport.receive(|arrival, datagram| announcer.handle_datagram(now, arrival, datagram));
         announcer.handle_timeout(now);
         while let Some(transmit) = announcer.poll_transmit() {
-            transport.send(transmit);
+            transport.send_announce(transmit);
         }
         iter::from_fn(|| announcer.poll_event()).collect()
     }
@@ -132,7 +132,7 @@ impl LanBrowser {
         transport.receive(|arrival, datagram| browser.handle_datagram(now, arrival, datagram));
         browser.handle_timeout(now);
         while let Some(transmit) = browser.poll_transmit() {
-            transport.send(transmit);
+            transport.send_probe(transmit);
         }
         iter::from_fn(|| browser.poll_event()).collect()
     }

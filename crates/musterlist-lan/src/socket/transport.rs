@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::Route;
 use super::interfaces::{InterfaceWatcher, SCAN_INTERVAL};
-use super::udp::Udp;
+use super::udp::{Capabilities, Udp};
 use crate::{Arrival, Destination, IPV6_GROUP, Interface, Transmit};
 
 /// No datagram is longer, so none is cut down to a size that could pass for a beacon.
@@ -93,15 +93,26 @@ impl Transport {
         }
     }
 
-    pub(super) fn send(&mut self, transmit: Transmit<'_>) {
-        if transmit.is_answer {
-            // The prober asks again, and strangers' addresses must not grow the table of failures.
-            let _ = self.shared.send(transmit);
-        } else if let Err(error) = self.own.send(transmit) {
-            self.failures.insert(transmit.to, error);
-        } else {
-            self.failures.remove(&transmit.to);
+    pub(super) fn send_probe(&mut self, transmit: Transmit<'_>) {
+        let result = self.own.socket_for(transmit.to).and_then(|udp| udp.send(transmit));
+        self.record(transmit.to, result);
+    }
+
+    /// Players connect to where an announce came from, so its source is never left to the system.
+    pub(super) fn send_announce(&mut self, transmit: Transmit<'_>) {
+        let sockets = if transmit.is_answer { &self.shared } else { &self.own };
+        let result = sockets.socket_for(transmit.to).and_then(|udp| udp.send_from_source(transmit));
+        // The prober asks again, and strangers' addresses must not grow the table of failures.
+        if !transmit.is_answer {
+            self.record(transmit.to, result);
         }
+    }
+
+    fn record(&mut self, to: SocketAddr, result: io::Result<()>) {
+        match result {
+            Ok(()) => self.failures.remove(&to),
+            Err(error) => self.failures.insert(to, error),
+        };
     }
 
     pub(super) fn routes<'a>(&'a self, all: &'a [Destination]) -> impl Iterator<Item = Route<'a>> {
@@ -127,8 +138,8 @@ impl Transport {
 impl SocketPerFamily {
     fn bind(port: u16) -> Self {
         Self {
-            v4: Udp::bind((Ipv4Addr::UNSPECIFIED, port).into()),
-            v6: Udp::bind((Ipv6Addr::UNSPECIFIED, port).into()),
+            v4: Udp::bind((Ipv4Addr::UNSPECIFIED, port).into(), Capabilities::NATIVE),
+            v6: Udp::bind((Ipv6Addr::UNSPECIFIED, port).into(), Capabilities::NATIVE),
         }
     }
 
@@ -136,9 +147,9 @@ impl SocketPerFamily {
         self.v4.iter().chain(&self.v6)
     }
 
-    fn send(&self, transmit: Transmit<'_>) -> io::Result<()> {
-        let udp = if transmit.to.is_ipv4() { &self.v4 } else { &self.v6 };
-        udp.as_ref().map_err(copy)?.send(transmit)
+    fn socket_for(&self, to: SocketAddr) -> io::Result<&Udp> {
+        let udp = if to.is_ipv4() { &self.v4 } else { &self.v6 };
+        udp.as_ref().map_err(copy)
     }
 }
 
