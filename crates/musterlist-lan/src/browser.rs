@@ -11,9 +11,10 @@ use crate::{
     Arrival, BrowserEvent, Config, Destination, Interface, KnownHosts, Server, Transmit, Version,
 };
 
-/// When the probes of one search go out; the later ones make up for loss.
+/// When the probes of one search go out; the later ones make up for loss. A netchan server answers
+/// an address once a second, and may have done so just before the search, so the last comes later.
 const SEARCH_PROBE_DELAYS: [Duration; 3] =
-    [Duration::ZERO, Duration::from_millis(250), Duration::from_secs(1)];
+    [Duration::ZERO, Duration::from_millis(250), Duration::from_millis(1100)];
 /// The time between probes for a silent server, which so gets five chances before it is dropped.
 const REPROBE_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -52,6 +53,10 @@ pub struct Browser {
 }
 
 impl Browser {
+    /// How long a search takes, with time for the answers to its last probe. A program that
+    /// searches once and ends should listen for this long.
+    pub const SEARCH_TIME: Duration = Duration::from_millis(1300);
+
     /// A browser whose first probe is due at once.
     pub fn new(config: BrowserConfig) -> Self {
         let mut outbox = Outbox::default();

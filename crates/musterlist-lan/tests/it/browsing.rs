@@ -51,14 +51,25 @@ fn probe_times(browser: &mut Browser, milliseconds: std::ops::Range<u64>) -> Vec
 fn probes_go_out_on_opening_on_refresh_and_for_a_silent_row() {
     let mut browser = browser();
     hear(&mut browser, A, attic(1));
-    assert_eq!(probe_times(&mut browser, 0..5000), [0, 250, 1000]);
+    assert_eq!(probe_times(&mut browser, 0..5000), [0, 250, 1100]);
     browser.refresh(secs(5));
-    assert_eq!(probe_times(&mut browser, 5000..10_000), [5000, 5250, 6000]);
+    assert_eq!(probe_times(&mut browser, 5000..10_000), [5000, 5250, 6100]);
     deliver(&mut browser, secs(10), A, &attic(1));
     assert_eq!(probe_times(&mut browser, 10_000..55_000), [30_000, 35_000, 40_000, 45_000, 50_000]);
     assert_eq!(changes(&mut browser), []);
     browser.handle_timeout(secs(55));
     assert_eq!(changes(&mut browser), [Lost]);
+}
+
+#[test]
+fn one_search_finds_a_server_that_answers_once_a_second_whenever_it_last_did() {
+    const ROUND_TRIP: u64 = 150;
+    let probes = probe_times(&mut browser(), 0..Browser::SEARCH_TIME.as_millis() as u64);
+    // An earlier search's probe can be slow, and reach the server just after this search began.
+    for silent_until in 0..=1050 {
+        let answered = probes.iter().find(|&&sent| sent >= silent_until);
+        assert!(answered.is_some_and(|sent| ms(sent + ROUND_TRIP) < Browser::SEARCH_TIME));
+    }
 }
 
 #[test]

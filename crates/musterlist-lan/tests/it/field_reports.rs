@@ -143,8 +143,8 @@ fn a_server_that_stops_is_dropped_45_seconds_after_its_last_word() {
     sim.hosts[server].announcers.clear();
     sim.run(secs(100));
     let (when, event) = sim.hosts[client].browsers[0].1.last().unwrap();
-    // The last word was the answer to the third probe, which left at 3 s.
-    assert_eq!((*when, event.change), (ms(3002) + secs(45), Lost));
+    // The last word was the answer to the third probe, which left at 3.1 s.
+    assert_eq!((*when, event.change), (ms(3102) + secs(45), Lost));
     assert_eq!(addresses(&event.server).len(), 2);
 }
 

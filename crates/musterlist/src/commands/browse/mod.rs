@@ -21,7 +21,7 @@ use crate::connection::ServiceArgs;
 use crate::terminal;
 use filters::Filters;
 
-const PROBING_TIME: Duration = Duration::from_secs(1);
+const PROBING_TIME: Duration = musterlist_lan::Browser::SEARCH_TIME;
 /// The longest that a server stays silent.
 const LISTENING_TIME: Duration = Duration::from_secs(15);
 /// How long servers on the LAN are kept waiting for one page from the service.
@@ -43,7 +43,7 @@ pub(crate) struct Args {
     /// Mark servers that claim a key from this file of `HOST HEXKEY` lines
     #[arg(long, value_name = "FILE")]
     known_hosts: Option<PathBuf>,
-    /// How long to listen on the LAN [default: 1, or 15 with no game to probe for]
+    /// How long to listen on the LAN [default: 1.3, or 15 with no game to probe for]
     #[arg(long, value_name = "N", value_parser = seconds)]
     seconds: Option<Duration>,
     /// Keep the table current until interrupted
