@@ -84,7 +84,7 @@ fn fleet() -> (Vec<Row>, Index) {
 
 /// The probe passes on server information, and on nothing else.
 pub fn a2s(data: &[u8]) {
-    let is_info = matches!(a2s::Answer::parse(data), Ok(a2s::Answer::Info(_)));
+    let is_info = matches!(a2s::Reassembler::default().push(data), Ok(Some(a2s::Answer::Info(_))));
     assert_eq!(probe_passes(VerificationMode::A2s, data), is_info);
 }
 

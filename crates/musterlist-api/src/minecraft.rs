@@ -11,12 +11,18 @@
 //! # Ok::<(), musterlist_api::Invalid>(())
 //! ```
 
-use serde_json::Value;
+use std::borrow::Cow;
 
-use crate::{Heartbeat, Invalid};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::json::{self, Members};
+use crate::{Heartbeat, Invalid, text};
 
 /// The longest packet that we read. An icon and a long list of mods fit.
 pub const MAX_BYTES: usize = 512 * 1024;
+/// How deep a text component is followed. Some plugins nest one for each letter.
+const MAX_DEPTH: u8 = 128;
 
 /// The handshake and the status request. Proxies pick the server by `host`, so give it as typed.
 pub fn request(host: &str, port: u16) -> Vec<u8> {
@@ -53,18 +59,14 @@ impl Status {
         let Some(packet) = rest.get(1..length) else { return Ok(None) };
         let json = read_varint(packet)?.and_then(|(length, rest)| rest.get(..length));
         let json = String::from_utf8_lossy(json.ok_or_else(|| invalid("is cut short"))?);
-        let status = serde_json::from_str(&json).ok().filter(Value::is_object);
-        let status = status.ok_or_else(|| invalid("is not a JSON object"))?;
-        // Some plugins hide a count behind -1.
-        let count = |key| {
-            let count = status["players"][key].as_f64().unwrap_or_default();
-            (count as u32).min(Heartbeat::MAX_COUNT)
-        };
+        // Each part is read by itself, so that an odd one costs nothing else.
+        let status = json::members(&json).map_err(|_| invalid("is not a JSON object"))?;
+        let inner = |outer, key| member(&members_of(member(&status, outer)?), key);
         Ok(Some(Self {
-            description: plain(&flatten(&status["description"])),
-            players: count("online"),
-            max_players: count("max"),
-            version: plain(status["version"]["name"].as_str().unwrap_or_default()),
+            description: member(&status, "description").map(words).unwrap_or_default(),
+            players: inner("players", "online").map_or(0, count),
+            max_players: inner("players", "max").map_or(0, count),
+            version: inner("version", "name").map(words).unwrap_or_default(),
         }))
     }
 }
@@ -73,13 +75,54 @@ fn invalid(rule: &str) -> Invalid {
     Invalid::new("the Minecraft status", rule)
 }
 
-/// The words of a text component. The JSON reader has bounded its depth.
-fn flatten(component: &Value) -> String {
-    match component {
-        Value::String(text) => text.clone(),
-        Value::Array(parts) => parts.iter().map(flatten).collect(),
-        Value::Object(_) => flatten(&component["text"]) + &flatten(&component["extra"]),
-        _ => String::new(),
+/// The members of an object. Any other value has none.
+fn members_of(value: &RawValue) -> Members<'_> {
+    json::members(value.get()).unwrap_or_default()
+}
+
+fn member<'a>(members: &Members<'a>, key: &str) -> Option<&'a RawValue> {
+    members.iter().rfind(|(name, _)| name == key).map(|&(_, value)| value)
+}
+
+/// Some plugins hide a count behind -1, which reads as 0, and some put it in quotes.
+fn count(value: &RawValue) -> u32 {
+    let count = text::decimal(value.get().trim_matches('"')).unwrap_or_default();
+    (count as u32).min(Heartbeat::MAX_COUNT)
+}
+
+/// What a player would read in a text component.
+fn words(component: &RawValue) -> String {
+    let mut words = String::new();
+    append_words(component, MAX_DEPTH, &mut words);
+    plain(&words)
+}
+
+fn append_words(component: &RawValue, depth_left: u8, words: &mut String) {
+    /// As bytes, a string can be read although it holds half of a surrogate pair. Plugins that
+    /// colour each UTF-16 unit by itself leave such halves.
+    #[derive(Deserialize)]
+    struct Bytes<'a>(#[serde(borrow)] Cow<'a, [u8]>);
+
+    let Some(depth_left) = depth_left.checked_sub(1) else { return };
+    let json = component.get();
+    let parts: Vec<&RawValue> = match json.as_bytes().first() {
+        Some(b'"') => {
+            if let Ok(Bytes(bytes)) = serde_json::from_str(json) {
+                words.extend(bytes.utf8_chunks().map(|chunk| chunk.valid()));
+            }
+            return;
+        }
+        Some(b'[') => serde_json::from_str(json).unwrap_or_default(),
+        _ => {
+            // A client that lacks a translation shows its fallback, or else its key.
+            let members = members_of(component);
+            let own =
+                ["text", "fallback", "translate"].iter().find_map(|key| member(&members, key));
+            own.into_iter().chain(member(&members, "extra")).collect()
+        }
+    };
+    for part in parts {
+        append_words(part, depth_left, words);
     }
 }
 

@@ -27,6 +27,31 @@ fn formatting_and_hidden_counts_become_plain_values() {
 }
 
 #[test]
+fn an_odd_part_costs_only_itself() {
+    let deep = format!(r#"{}"lost"{}"#, "[".repeat(5000), "]".repeat(5000));
+    for (message, description) in [
+        (r#"{"translate":"x","fallback":"Valley"}"#, "Valley"),
+        (r#"{"translate":"Valley","extra":[" SMP"]}"#, "Valley SMP"),
+        (r#""Val\ud83dley \ud83c\udfae""#, "Valley 🎮"),
+        (r#"[{"text":"\ud83c"},{"text":"\udfae"},"Valley"]"#, "Valley"),
+        ("null", ""),
+        (&deep, ""),
+    ] {
+        let json = format!(
+            r#"{{"description":{message},"version":7,"ping":1e999,
+                "players":{{"online":3,"max":"20","sample":[{{"name":"\udc00"}}]}}}}"#
+        );
+        let expected = Status {
+            description: description.into(),
+            players: 3,
+            max_players: 20,
+            ..Status::default()
+        };
+        assert_eq!(Status::parse(&packet(&json)), Ok(Some(expected)));
+    }
+}
+
+#[test]
 fn other_protocols_and_endless_answers_are_refused_at_once() {
     let deep = packet(&format!(r#"{{"description":{}}}"#, "[".repeat(100_000)));
     for bytes in [
