@@ -85,6 +85,8 @@ pub enum ProbeFailure {
     Documentation,
     /// The service could not send the probe, which says nothing about the server.
     NotSent,
+    /// The right answer came, but from another address or port than the probe went to.
+    OtherAddress,
 }
 
 impl ProbeFailure {
@@ -124,6 +126,11 @@ impl ProbeFailure {
             Self::NotSent => "not sent, through a fault of the service, which may have no IPv6 \
                  or no free sockets. It will try again; if this lasts, tell its operator"
                 .to_owned(),
+            Self::OtherAddress => format!(
+                "the answer came from another address or port, so players' programs would drop it \
+                 too. Bind the socket on UDP port {port} to the listed address, or list the \
+                 address that it answers from"
+            ),
         };
         format!("{mode} probe of {tried}: {cause}")
     }

@@ -1,6 +1,6 @@
 //! The `a2s` probe: a Source `A2S_INFO` query is answered, after its challenge if there is one.
 
-use musterlist_api::a2s::{self, Answer};
+use musterlist_api::a2s::{self, Answer, Reassembler};
 
 use super::exchange::{Exchange, Step};
 
@@ -12,18 +12,24 @@ const MAX_CHALLENGES_A_TRY: u8 = 2;
 pub(crate) struct Info {
     challenge: Option<[u8; 4]>,
     challenges_left: u8,
+    reassembler: Reassembler,
 }
 
 impl Exchange for Info {
-    fn open(&mut self, _: [u8; 16]) -> Vec<u8> {
+    fn open(&mut self, _: [u8; 16]) -> Vec<Vec<u8>> {
         self.challenges_left = MAX_CHALLENGES_A_TRY;
-        a2s::request(self.challenge)
+        vec![a2s::request(self.challenge)]
+    }
+
+    fn recognizes(&self, packet: &[u8]) -> bool {
+        Reassembler::accepts(packet)
     }
 
     fn receive(&mut self, packet: &[u8]) -> Step {
-        match Answer::parse(packet) {
-            Ok(Answer::Info(_)) => Step::Passed(Vec::new()),
-            Ok(Answer::Challenge(challenge)) if self.challenges_left > 0 => {
+        match self.reassembler.push(packet) {
+            Ok(None) => Step::Incomplete,
+            Ok(Some(Answer::Info(_))) => Step::Passed(Vec::new()),
+            Ok(Some(Answer::Challenge(challenge))) if self.challenges_left > 0 => {
                 self.challenges_left -= 1;
                 self.challenge = Some(challenge);
                 Step::Continue(a2s::request(self.challenge))

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use musterlist_api::VerificationMode;
 use musterlist_registry::{ProbeFailure, ProbeTarget};
-use socket2::{Domain, Socket, Type};
+use tokio::io::Interest;
 use tokio::net::{TcpSocket, UdpSocket};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -20,6 +20,8 @@ const TRIES: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(400), Duration::from_secs(2), LENGTH];
 /// Packets read in one try, so that a host cannot keep us busy.
 const MAX_PACKETS: usize = 16;
+/// No mode's answer is longer than a Source server's.
+const LONGEST_ANSWER: usize = musterlist_api::a2s::MAX_BYTES;
 
 /// The server's verdict, or an error of our own, which says nothing about it.
 type RoundResult = io::Result<Result<(), ProbeFailure>>;
@@ -38,14 +40,18 @@ pub(crate) fn exchange_for(mode: VerificationMode) -> Option<Box<dyn Exchange>> 
 pub(super) async fn run(mode: VerificationMode, target: ProbeTarget) -> RoundResult {
     let (first, second) = target.addresses(mode);
     let Some(exchange) = exchange_for(mode) else { return tries(&mut Tcp(first, second)).await };
-    match connect_udp(first) {
-        Ok(socket) => tries(&mut Udp(socket, exchange)).await,
+    match Udp::open(first, exchange) {
+        Ok(mut udp) => tries(&mut udp).await,
         Err(error) => failure_of(error).map(Err),
     }
 }
 
 trait Transport {
-    fn try_until(&mut self, end: Instant) -> impl Future<Output = RoundResult> + Send;
+    fn try_until(
+        &mut self,
+        end: Instant,
+        is_last: bool,
+    ) -> impl Future<Output = RoundResult> + Send;
 }
 
 async fn tries(transport: &mut impl Transport) -> RoundResult {
@@ -53,7 +59,8 @@ async fn tries(transport: &mut impl Transport) -> RoundResult {
     let mut failure = ProbeFailure::Silence;
     for window in TRIES.windows(2) {
         sleep_until(start + window[0]).await;
-        match transport.try_until(start + window[1]).await.or_else(|e| failure_of(e).map(Err))? {
+        let result = transport.try_until(start + window[1], window[1] == LENGTH).await;
+        match result.or_else(|e| failure_of(e).map(Err))? {
             Ok(()) => return Ok(Ok(())),
             Err(latest) => failure = failure.max(latest),
         }
@@ -74,7 +81,7 @@ fn failure_of(error: io::Error) -> io::Result<ProbeFailure> {
     }
 }
 
-/// A socket that drew the very port that it probes on this machine would answer itself.
+/// A socket that drew the very port that it probes on this machine would connect to itself.
 fn not_ourselves(local: SocketAddr, peer: SocketAddr) -> io::Result<()> {
     if local == peer { Err(ErrorKind::AddrInUse.into()) } else { Ok(()) }
 }
@@ -83,7 +90,7 @@ fn not_ourselves(local: SocketAddr, peer: SocketAddr) -> io::Result<()> {
 struct Tcp(SocketAddr, Option<SocketAddr>);
 
 impl Transport for Tcp {
-    async fn try_until(&mut self, end: Instant) -> RoundResult {
+    async fn try_until(&mut self, end: Instant, _: bool) -> RoundResult {
         let Some(second) = self.1 else { return connect_tcp(self.0, end).await };
         let halfway = end - end.saturating_duration_since(Instant::now()) / 2;
         let Err(failure) = connect_tcp(self.0, halfway).await? else { return Ok(Ok(())) };
@@ -100,33 +107,105 @@ async fn connect_tcp(peer: SocketAddr, end: Instant) -> RoundResult {
     }
 }
 
-/// Connected, so the system passes on only that peer's packets, and reports its refusals.
-fn connect_udp(peer: SocketAddr) -> io::Result<UdpSocket> {
-    let any: IpAddr =
-        if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let socket = Socket::new(Domain::for_address(peer), Type::DGRAM, None)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&SocketAddr::new(any, 0).into())?;
-    socket.connect(&peer.into())?;
-    let socket = UdpSocket::from_std(socket.into())?;
-    not_ourselves(socket.local_addr()?, peer).map(|()| socket)
+/// A UDP round has one socket. A connected socket is told of refusals but gets only its peer's
+/// packets, and an unconnected one the reverse. So the socket is connected only for the last try,
+/// and the sender of every packet is checked.
+struct Udp {
+    socket: UdpSocket,
+    peer: SocketAddr,
+    is_connected: bool,
+    exchange: Box<dyn Exchange>,
 }
 
-struct Udp(UdpSocket, Box<dyn Exchange>);
+impl Udp {
+    fn open(peer: SocketAddr, exchange: Box<dyn Exchange>) -> io::Result<Self> {
+        let any: IpAddr = if peer.is_ipv4() {
+            Ipv4Addr::UNSPECIFIED.into()
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
+        let mut socket = std::net::UdpSocket::bind((any, 0))?;
+        // A socket with the very port that it probes would answer itself, if the peer is this
+        // machine. The first holds that port while the second draws.
+        if socket.local_addr()?.port() == peer.port() {
+            socket = std::net::UdpSocket::bind((any, 0))?;
+        }
+        socket.set_nonblocking(true)?;
+        Ok(Self { socket: UdpSocket::from_std(socket)?, peer, is_connected: false, exchange })
+    }
+
+    async fn connect(&mut self) -> io::Result<()> {
+        if !self.is_connected {
+            self.socket.connect(self.peer).await?;
+            self.is_connected = true;
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, packet: &[u8]) -> io::Result<usize> {
+        // macOS refuses an address on a connected socket.
+        if self.is_connected {
+            self.socket.send(packet).await
+        } else {
+            self.socket.send_to(packet, self.peer).await
+        }
+    }
+
+    async fn receive(&mut self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        if !cfg!(windows) {
+            return self.socket.recv_from(buffer).await;
+        }
+        // Wine reports a refusal as a socket that is closed and yet would block. On that, tokio's
+        // `recv_from` loops for ever without yielding, and the whole service stands still.
+        loop {
+            let ready = self.socket.ready(Interest::READABLE).await?;
+            match self.socket.try_recv_from(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                received => return received,
+            }
+            if ready.is_read_closed() {
+                return Err(ErrorKind::ConnectionRefused.into());
+            }
+        }
+    }
+}
 
 impl Transport for Udp {
-    async fn try_until(&mut self, end: Instant) -> RoundResult {
-        let Self(socket, exchange) = self;
-        socket.send(&exchange.open(rand::random())).await?;
-        let (mut packet, mut failure) = ([0; 1500], ProbeFailure::Silence);
+    async fn try_until(&mut self, end: Instant, is_last: bool) -> RoundResult {
+        if is_last {
+            self.connect().await?;
+        }
+        for packet in self.exchange.open(rand::random()) {
+            self.send(&packet).await?;
+        }
+        let mut buffer = [0; LONGEST_ANSWER + 1];
+        let mut failure = ProbeFailure::Silence;
         for _ in 0..MAX_PACKETS {
-            let Ok(length) = timeout_at(end, socket.recv(&mut packet)).await else { break };
-            match exchange.receive(&packet[..length?]) {
-                Step::Wrong => failure = ProbeFailure::WrongAnswer,
-                Step::Continue(reply) => _ = socket.send(&reply).await?,
+            let Ok(received) = timeout_at(end, self.receive(&mut buffer)).await else {
+                break;
+            };
+            let (packet, sender) = match received {
+                Ok((length, sender)) => (&buffer[..length], sender),
+                Err(error) if is_oversized(&error) => {
+                    failure = failure.max(ProbeFailure::WrongAnswer);
+                    continue;
+                }
+                Err(error) => return Ok(Err(failure.max(failure_of(error)?))),
+            };
+            if (sender.ip(), sender.port()) != (self.peer.ip(), self.peer.port()) {
+                if self.exchange.recognizes(packet) {
+                    failure = ProbeFailure::OtherAddress;
+                }
+                // From here on the system keeps strangers from using up the round's packets.
+                self.connect().await?;
+                continue;
+            }
+            match self.exchange.receive(packet) {
+                Step::Wrong | Step::Incomplete => failure = failure.max(ProbeFailure::WrongAnswer),
+                Step::Continue(reply) => _ = self.send(&reply).await?,
                 Step::Passed(farewells) => {
                     for farewell in farewells {
-                        _ = socket.send(&farewell).await;
+                        _ = self.send(&farewell).await;
                     }
                     return Ok(Ok(()));
                 }
@@ -134,4 +213,9 @@ impl Transport for Udp {
         }
         Ok(Err(failure))
     }
+}
+
+/// Where other systems cut a datagram down to the buffer, Windows fails with `WSAEMSGSIZE`.
+fn is_oversized(error: &io::Error) -> bool {
+    cfg!(windows) && error.raw_os_error() == Some(10040)
 }

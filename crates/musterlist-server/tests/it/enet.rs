@@ -141,3 +141,23 @@ fn only_an_answer_to_our_own_request_verifies() {
         assert!(probe_error("enet", json!({"port": CLOSED_PORT})).unwrap().contains("refused"));
     });
 }
+
+#[test]
+fn a_game_on_enet_csharp_verifies_and_gets_its_slot_back() {
+    let is_freed = Arc::new(Mutex::new(false));
+    let record = is_freed.clone();
+    // It reads bit 15 as part of the peer id, and so ignores ENet's own form.
+    let game = Responder::new(move |packet| match packet {
+        [0x4f, 0xff, _, _, 0x82, 0xff, _, _, high, low, ..] => {
+            let start = [0x50 | high, *low, 0, 0, 0x83, 0xff, 0, 1, 0, 5, 1, 1];
+            Some([&start[..], &packet[12..48]].concat())
+        }
+        [0x10, 5, 0x44, ..] => {
+            *record.lock().unwrap() = true;
+            None
+        }
+        _ => None,
+    });
+    assert_eq!(probe_error("enet", json!({"port": game.port})), None);
+    eventually("the disconnect", || is_freed.lock().unwrap().then_some(()));
+}

@@ -69,6 +69,50 @@ fn a_refusal_and_a_wrong_answer_are_told_apart() {
 }
 
 #[test]
+#[cfg_attr(target_vendor = "apple", ignore = "macOS has no 127.0.0.2")]
+fn an_answer_from_another_address_is_named_and_never_passes() {
+    // It answers as a wildcard socket does on a machine with two addresses: from the first.
+    let listed = UdpSocket::bind("127.0.0.2:0").unwrap();
+    let port = listed.local_addr().unwrap().port();
+    let first = UdpSocket::bind("127.0.0.1:0").unwrap();
+    std::thread::spawn(move || {
+        let mut packet = [0; 64];
+        for _ in 0..3 {
+            let (length, prober) = listed.recv_from(&mut packet).unwrap();
+            first.send_to(&packet[..length], prober).unwrap();
+        }
+    });
+    let error = probe_error("udp-echo", json!({"ip": "127.0.0.2", "port": port})).unwrap();
+    assert!(error.contains("the answer came from another address"), "{error}");
+}
+
+#[test]
+fn a_long_or_split_answer_is_judged_like_any_other() {
+    let info = |name: usize| {
+        [
+            &b"\xff\xff\xff\xffI\x11"[..],
+            &vec![b'n'; name],
+            b"\0m\0d\0g\0\xf0\0\x03\x10\0dl\0\x011\0",
+        ]
+        .concat()
+    };
+    let long = Responder::new(move |_| Some(info(2000)));
+    assert_eq!(probe_error("a2s", json!({"port": long.port})), None);
+
+    // It sends one fragment for each try.
+    let mut halves = [0, 1].into_iter().cycle();
+    let split = Responder::new(move |_| {
+        let number = halves.next()?;
+        let header = [0xfe, 0xff, 0xff, 0xff, 1, 0, 0, 0, 2, number, 0xe0, 0x04];
+        Some([&header, info(2000).chunks(1248).nth(number.into())?].concat())
+    });
+    assert_eq!(probe_error("a2s", json!({"port": split.port})), None);
+
+    let endless = Responder::new(move |_| Some(info(9000)));
+    assert!(probe_error("a2s", json!({"port": endless.port})).unwrap().contains("wrong answer"));
+}
+
+#[test]
 fn tcp_tries_the_port_and_then_the_query_port() {
     let game = TcpListener::bind("127.0.0.1:0").unwrap();
     let open = game.local_addr().unwrap().port();
