@@ -7,12 +7,13 @@ use std::{io, thread};
 use anyhow::ensure;
 use musterlist_api::{Query, VerificationMode as Mode};
 use musterlist_client::lan::socket::interfaces;
-use musterlist_client::{Checkup, Description, Error, ListingConfig, Service};
+use musterlist_client::{Checkup, Description, EchoSocket, Error, ListingConfig, Service};
 use serde::Serialize;
 use serde_json::json;
 
-use super::announce::plan::{NO_ECHO_PORT, Plan};
-use super::announce::source::Reader;
+use super::announce::plan::{self, Plan};
+use super::announce::ports::{self, Ports};
+use super::announce::source::{Reader, Reading};
 use super::lan;
 use crate::terminal;
 
@@ -40,8 +41,17 @@ struct Finding {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut findings = Vec::new();
-    for plan in &args.announce.plans()? {
-        Doctor { args: &args, plan, findings: &mut findings }.examine()?;
+    let plans = args.announce.plans()?;
+    let ports = plan::ports_of(&plans);
+    for plan in &plans {
+        Doctor {
+            args: &args,
+            plan,
+            ports: &ports,
+            has_game_answered: plan.asks_game(),
+            findings: &mut findings,
+        }
+        .examine()?;
     }
     let failed = findings.iter().filter(|finding| !finding.ok).count();
     if args.json {
@@ -54,6 +64,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 struct Doctor<'a> {
     args: &'a Args,
     plan: &'a Plan,
+    ports: &'a Ports,
+    /// Whether the game itself has answered us or the service, wherever it runs.
+    has_game_answered: bool,
     findings: &'a mut Vec<Finding>,
 }
 
@@ -61,6 +74,11 @@ impl Doctor<'_> {
     fn examine(&mut self) -> io::Result<()> {
         let reading =
             self.plan.source.as_ref().map(|source| Reader::new(source).read()).transpose();
+        if let Ok(Some(Reading::File(status))) = &reading {
+            for invalid in &status.bad_fields {
+                self.note("server", false, format!("in the status file, {invalid}"))?;
+            }
+        }
         let server = match reading.and_then(|reading| self.plan.describe(reading.as_ref())) {
             Ok(server) => {
                 let Description { name, port, players, max_players, .. } = &server;
@@ -81,6 +99,9 @@ impl Doctor<'_> {
             && let Some(server) = &server
         {
             self.try_listing(list, server)?;
+        }
+        if let Some(server) = &server {
+            self.look_for_game(server)?;
         }
         if let Some(beacon) = &self.plan.config.lan {
             self.look_at_lan(&beacon.network)?;
@@ -107,7 +128,7 @@ impl Doctor<'_> {
     }
 
     fn try_listing(&mut self, list: &ListingConfig, server: &Description) -> io::Result<bool> {
-        let checkup = match self.check_with_retries(list, server) {
+        let checkup = match self.check(list, server) {
             Ok(checkup) => checkup,
             Err(error) => return self.note(step_to_blame(&error), false, error),
         };
@@ -124,6 +145,8 @@ impl Doctor<'_> {
             return self.note("probe", false, self.cure_for_probe(&checkup, server));
         }
         self.note("probe", true, what_the_probe_proved(&checkup))?;
+        self.has_game_answered |=
+            matches!(answer.verification_mode, Mode::Tcp | Mode::Enet | Mode::A2s);
 
         let id = &answer.server_id;
         let Some(app) = &self.args.app else {
@@ -140,6 +163,28 @@ impl Doctor<'_> {
             }
             Err(error) => self.note("list", false, error),
         }
+    }
+
+    /// Has the service probe the port that `announce` would name.
+    fn check(&self, list: &ListingConfig, server: &Description) -> Result<Checkup, Error> {
+        let echo_port = match server.query_port {
+            Some(_) => None,
+            None => self.ports.find_echo(self.plan.game_socket(server)),
+        };
+        // The library's own choice is the port just above the game's.
+        if echo_port.is_none() || echo_port == server.port.checked_add(1) {
+            return self.check_with_retries(list, server);
+        }
+        // A query port means something else in other modes, so the mode has to be known first.
+        let mut without_echo = list.clone();
+        without_echo.echo = EchoSocket::Game;
+        let checkup = self.check_with_retries(&without_echo, server)?;
+        if checkup.answer.verification_mode != Mode::UdpEcho {
+            return Ok(checkup);
+        }
+        let mut server = server.clone();
+        server.query_port = echo_port;
+        self.check_with_retries(list, &server)
     }
 
     /// Waits out the service's tight limit on trial heartbeats, which a file of many servers meets.
@@ -167,7 +212,6 @@ impl Doctor<'_> {
     fn cure_for_probe(&self, checkup: &Checkup, server: &Description) -> String {
         let told = checkup.answer.last_probe_error.as_deref().unwrap_or("the probe did not end");
         let more = match (checkup.answer.verification_mode, &checkup.echo_error) {
-            (Mode::UdpEcho, _) if self.plan.lacks_echo_port() => NO_ECHO_PORT.to_owned(),
             (Mode::UdpEcho, Some(error)) => format!("we could not answer it ourselves: {error}"),
             (Mode::UdpEcho, None) => {
                 "where only the game's port can be forwarded, the app can verify by enet or a2s"
@@ -182,6 +226,30 @@ impl Doctor<'_> {
             (Mode::Tcp | Mode::None, _) => "a game that uses only UDP needs another mode".into(),
         };
         format!("{told}; {more}")
+    }
+
+    /// An echo or a beacon is our own work, and passes although no game runs.
+    fn look_for_game(&mut self, server: &Description) -> io::Result<bool> {
+        if self.has_game_answered {
+            return self.note("game", true, "it has answered for itself");
+        }
+        let port = server.port;
+        let silence = format!("nothing listens on port {port} of this machine");
+        let elsewhere = server.ip.filter(|&ip| !plan::is_own(ip));
+        match (ports::is_listening(self.plan.game_socket(server)), elsewhere) {
+            (Ok(true), _) => self.note("game", true, format!("a program listens on port {port}")),
+            (Ok(false), Some(ip)) => {
+                self.note("game", true, format!("{silence}, and {ip} is not checked from here"))
+            }
+            (Ok(false), None) => {
+                self.note("game", false, format!("{silence}; start the game, or correct --port"))
+            }
+            (Err(error), _) => self.note(
+                "game",
+                true,
+                format!("not checked, as sockets cannot be listed: {error}"),
+            ),
+        }
     }
 
     fn look_at_lan(&mut self, network: &musterlist_client::lan::Config) -> io::Result<bool> {

@@ -49,8 +49,8 @@ fn what_was_acknowledged_survives_a_kill() {
     assert!(everywhere.iter().all(|text| !text.contains(token)), "a token is kept only as a hash");
 }
 
-#[cfg(unix)]
 #[test]
+#[cfg_attr(windows, ignore = "sends Unix signals")]
 fn after_sigterm_the_first_list_is_full() {
     let mut first = Served::start(&[]);
     let app = first.json("app create game --dev");

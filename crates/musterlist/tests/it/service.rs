@@ -100,10 +100,9 @@ impl Process {
         eventually("its last output", || (Arc::strong_count(&self.text) == 1).then_some(status))
     }
 
-    /// Sends a signal, such as `TERM`.
-    #[cfg(unix)]
+    /// Sends a Unix signal, such as `TERM`.
     pub(crate) fn signal(&self, name: &str) {
-        output(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]));
+        output(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]));
     }
 
     pub(crate) fn kill(&mut self) {

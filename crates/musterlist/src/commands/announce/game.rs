@@ -1,7 +1,7 @@
 //! The game as our child: it gets our signals, and we end with its status.
 
 use std::ffi::{OsStr, OsString};
-use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::thread;
 use std::time::Duration;
 
@@ -24,10 +24,10 @@ impl Game {
     }
 
     /// Waits for the game to end, and calls `on_stop` as soon as it has been asked to.
-    pub(super) fn wait(&mut self, on_stop: impl Fn()) -> anyhow::Result<ExitCode> {
+    pub(super) fn wait(&mut self, on_stop: impl Fn()) -> anyhow::Result<ExitStatus> {
         loop {
             if let Some(status) = self.child.try_wait()? {
-                return Ok(exit_code(status));
+                return Ok(status);
             }
             if self.signals.pass_on(&self.child) {
                 on_stop();
@@ -38,21 +38,23 @@ impl Game {
 }
 
 /// As a shell gives it: 128 and the signal's number for a game that was killed.
-fn exit_code(status: ExitStatus) -> ExitCode {
+pub(super) fn exit_code(status: ExitStatus) -> i32 {
     #[cfg(unix)]
     let code =
         status.code().or(std::os::unix::process::ExitStatusExt::signal(&status).map(|n| 128 + n));
     #[cfg(not(unix))]
     let code = status.code();
-    code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+    code.unwrap_or(1)
 }
 
 #[cfg(unix)]
 mod platform {
+    use std::fs::File;
     use std::io;
     use std::process::Child;
 
-    use rustix::process::{Pid, Signal, kill_process};
+    use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
+    use rustix::termios::tcgetpgrp;
     use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     use signal_hook::iterator::SignalsInfo;
     use signal_hook::iterator::exfiltrator::WithOrigin;
@@ -69,10 +71,15 @@ mod platform {
             let mut asked_to_stop = false;
             for origin in self.0.pending() {
                 asked_to_stop |= matches!(origin.signal, SIGINT | SIGTERM);
+                // Linux names no sender for a key. macOS names the terminal's program, so there a
+                // key cannot be told from `kill`.
+                let may_be_typed = matches!(origin.signal, SIGINT | SIGQUIT)
+                    && (origin.process.is_none() || !cfg!(target_os = "linux"));
                 // Ctrl-C has reached the game already, and many take a second one as "do not save".
-                let is_typed =
-                    origin.process.is_none() && matches!(origin.signal, SIGINT | SIGQUIT);
-                if let Some(signal) = Signal::from_named_raw(origin.signal).filter(|_| !is_typed) {
+                if may_be_typed && shares_our_keyboard(child) {
+                    continue;
+                }
+                if let Some(signal) = Signal::from_named_raw(origin.signal) {
                     // It fails only if the game has just ended, which the next look will show.
                     let _ = kill_process(Pid::from_child(child), signal);
                 }
@@ -80,22 +87,36 @@ mod platform {
             asked_to_stop
         }
     }
+
+    /// A terminal signals its foreground process group, which a game may have left.
+    fn shares_our_keyboard(child: &Child) -> bool {
+        let foreground = File::open("/dev/tty").ok().and_then(|terminal| tcgetpgrp(terminal).ok());
+        foreground == Some(getpgrp()) && foreground == getpgid(Some(Pid::from_child(child))).ok()
+    }
 }
 
-/// The console gives Ctrl-C to the game by itself.
-#[cfg(not(unix))]
+/// The console gives its events to the game by itself. We outlast any number of them, so that the
+/// game's status can pass on.
+#[cfg(windows)]
 mod platform {
-    use crate::commands::stop::Stop;
+    use std::io;
+    use std::process::Child;
+    use std::sync::mpsc::{self, Receiver};
 
-    pub(super) struct Signals(Stop);
+    use crate::commands::stop::on_console_events;
+
+    pub(super) struct Signals(Receiver<()>);
 
     impl Signals {
-        pub(super) fn catch() -> std::io::Result<Self> {
-            Stop::on_signals().map(Self)
+        pub(super) fn catch() -> io::Result<Self> {
+            let (sender, events) = mpsc::channel();
+            on_console_events(move |_| _ = sender.send(()))?;
+            Ok(Self(events))
         }
 
-        pub(super) fn pass_on(&mut self, _: &std::process::Child) -> bool {
-            self.0.is_asked()
+        /// Gives whether one of them asked to stop.
+        pub(super) fn pass_on(&mut self, _: &Child) -> bool {
+            self.0.try_recv().is_ok()
         }
     }
 }

@@ -3,13 +3,17 @@
 mod config_file;
 mod game;
 pub(super) mod plan;
+pub(super) mod ports;
 mod runner;
 mod settings;
+mod sockets;
 pub(super) mod source;
+mod srv;
+mod status_file;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{self, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
@@ -19,6 +23,7 @@ use super::stop::Stop;
 use crate::connection::ServiceArgs;
 use game::Game;
 use plan::Plan;
+use ports::Ports;
 use settings::Settings;
 
 #[derive(clap::Args)]
@@ -38,22 +43,23 @@ pub(crate) struct Args {
 impl Args {
     /// The servers to announce, each checked as far as it can be without the network.
     pub(super) fn plans(&self) -> anyhow::Result<Vec<Plan>> {
-        let mut plans = match &self.config {
-            Some(path) => config_file::read(path)?,
-            None => vec![Plan::new(&self.settings, &self.connection)?],
-        };
-        plan::keep_echo_off_game_ports(&mut plans);
-        Ok(plans)
+        match &self.config {
+            Some(path) => config_file::read(path),
+            None => Ok(vec![Plan::new(&self.settings, &self.connection)?]),
+        }
     }
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let plans = args.plans()?;
+    let ports = plan::ports_of(&plans);
     if let Some((program, arguments)) = args.command.split_first() {
-        return beside_game(&plans[0], Game::start(program, arguments)?);
+        let status = beside_game(&plans[0], &ports, Game::start(program, arguments)?)?;
+        // An `ExitCode` holds one byte, and a status on Windows has four.
+        process::exit(game::exit_code(status));
     }
     let stop = Stop::on_signals()?;
-    let run = |plan| runner::run(plan, &|| stop.is_asked());
+    let run = |plan| runner::run(plan, &ports, &|| stop.is_asked());
     if let [plan] = &plans[..] {
         return run(plan).map(|()| ExitCode::SUCCESS);
     }
@@ -79,11 +85,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Whatever becomes of the listing, the game and its players carry on.
-fn beside_game(plan: &Plan, mut game: Game) -> anyhow::Result<ExitCode> {
+fn beside_game(plan: &Plan, ports: &Ports, mut game: Game) -> anyhow::Result<ExitStatus> {
     let is_ending = AtomicBool::new(false);
     thread::scope(|scope| {
         scope.spawn(|| {
-            if let Err(error) = runner::run(plan, &|| is_ending.load(Ordering::Relaxed)) {
+            if let Err(error) = runner::run(plan, ports, &|| is_ending.load(Ordering::Relaxed)) {
                 plan.log(format!("error: {error:#}; the game runs on, unannounced"));
             }
         });

@@ -1,16 +1,19 @@
 //! What to announce about one server: its settings, checked, and how a reading completes them.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, ensure};
 use musterlist_client::lan::Config;
 use musterlist_client::lan::beacon::MAX_TEXT;
 use musterlist_client::lan::socket::interfaces;
-use musterlist_client::{BeaconConfig, Description, EchoSocket, HostConfig, ListingConfig};
+use musterlist_client::{BeaconConfig, Description, HostConfig, ListingConfig, Meta};
 
+use super::ports::Ports;
 use super::settings::{LanAnnounceArgs, Settings};
 use super::source::{GameState, Reading, Source};
+use super::status_file::Status;
 use crate::commands::lan::log;
 use crate::connection::ServiceArgs;
 
@@ -24,6 +27,9 @@ pub(crate) struct Plan {
     /// What the flags say. A name or a port that they leave out is empty or zero.
     pub(crate) given: Description,
     host: Option<String>,
+    bind: Option<IpAddr>,
+    /// Whether `--port` was left to `--minecraft`, whose SRV record may name another than the usual.
+    has_default_port: bool,
 }
 
 impl Plan {
@@ -40,8 +46,15 @@ impl Plan {
             list.a2s_port = settings.a2s.as_ref().map(|target| target.port);
             config.list = Some(list);
         }
-        let host = settings.listing.host.clone();
-        let plan = Self { label: None, source, config, given: description(settings), host };
+        let plan = Self {
+            label: None,
+            source,
+            config,
+            given: description(settings),
+            host: settings.listing.host.clone(),
+            bind: settings.listing.bind,
+            has_default_port: settings.port.is_none(),
+        };
         plan.validate()?;
         Ok(plan)
     }
@@ -72,7 +85,7 @@ impl Plan {
         let mut server = match reading.cloned() {
             None => given,
             Some(Reading::Game(state)) => self.with_game(state),
-            Some(Reading::File(file)) => Description {
+            Some(Reading::File(Status { fields: file, .. })) => Description {
                 name: file.name.unwrap_or(given.name),
                 port: file.port.unwrap_or(given.port),
                 players: file.players.unwrap_or(given.players),
@@ -81,7 +94,7 @@ impl Plan {
                 server_id: file.server_id.or(given.server_id),
                 query_port: file.query_port.or(given.query_port),
                 version: file.version.or(given.version),
-                meta: file.meta.or(given.meta),
+                meta: file.meta.filter(|meta| self.has_room_for_host(meta)).or(given.meta),
                 identity_key: file.identity_key.or(given.identity_key),
                 instance: file.instance,
             },
@@ -97,9 +110,17 @@ impl Plan {
         Ok(server)
     }
 
+    fn has_room_for_host(&self, meta: &Meta) -> bool {
+        let with_host = self.host.as_deref().map(|host| meta.with(HOST, host));
+        with_host.is_none_or(|meta| meta.as_json().len() <= Meta::MAX_BYTES)
+    }
+
     /// The counts are the game's. For the rest, what the operator gave comes first.
     fn with_game(&self, state: GameState) -> Description {
         let mut server = self.given.clone();
+        if self.has_default_port {
+            server.port = state.address.port();
+        }
         server.players = state.players;
         server.max_players = state.max_players;
         server.version = server.version.or(state.version);
@@ -124,35 +145,49 @@ impl Plan {
     }
 
     /// What in a good reading may not be what the operator meant.
-    pub(crate) fn reading_warning(&self, reading: &Reading) -> Option<String> {
+    pub(super) fn reading_warnings(&self, reading: &Reading) -> BTreeSet<String> {
+        let mut warnings = BTreeSet::new();
         match reading {
-            Reading::File(file) => (!file.unknown.is_empty()).then(|| {
-                format!(
-                    "the status file's {} is no heartbeat field, so it is ignored",
-                    file.unknown.join(", ")
-                )
-            }),
+            Reading::File(Status { fields, bad_fields }) => {
+                for invalid in bad_fields {
+                    warnings.insert(format!(
+                        "in the status file, {invalid} (keeping that field's last good value)"
+                    ));
+                }
+                if fields.meta.as_ref().is_some_and(|meta| !self.has_room_for_host(meta)) {
+                    let warning = "the status file's meta has no room for --host, so it is ignored";
+                    warnings.insert(warning.to_owned());
+                }
+                if !fields.unknown.is_empty() {
+                    warnings.insert(format!(
+                        "the status file's {} is no heartbeat field, so it is ignored",
+                        fields.unknown.join(", ")
+                    ));
+                }
+            }
             Reading::Game(state) => {
                 let game = state.address.ip();
-                let has_given_ip = self.given.ip.is_some();
-                let is_here = || {
-                    let mut own = interfaces()
-                        .into_iter()
-                        .flatten()
-                        .flat_map(|interface| interface.addresses);
-                    game.is_loopback() || game.is_unspecified() || own.any(|net| net.addr() == game)
-                };
-                (!has_given_ip && !is_public(game) && !is_here()).then(|| format!(
-                    "the game answers at {game}, but is announced at this machine's address; if \
-                     players connect there, give --ip {game}, or for the LAN run this there"
-                ))
+                if self.given.ip.is_none() && !is_public(game) && !is_own(game) {
+                    warnings.insert(format!(
+                        "the game answers at {game}, but is announced at this machine's address; \
+                         if players connect there, give --ip {game}, or for the LAN run this there"
+                    ));
+                }
             }
         }
+        warnings
     }
 
-    /// Whether the default echo port had to be left to a game.
-    pub(crate) fn lacks_echo_port(&self) -> bool {
-        self.config.list.as_ref().is_some_and(|list| list.echo == EchoSocket::Game)
+    /// Whether the game is asked for its state, and so shows by itself that it runs.
+    pub(crate) fn asks_game(&self) -> bool {
+        matches!(self.source, Some(Source::A2s(_) | Source::Minecraft(_)))
+    }
+
+    /// Where the game's socket is, if it is on this machine. The address is unspecified unless the
+    /// settings name one of ours.
+    pub(crate) fn game_socket(&self, server: &Description) -> SocketAddr {
+        let ip = self.bind.or(server.ip.filter(|&ip| is_own(ip)));
+        SocketAddr::new(ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), server.port)
     }
 
     pub(crate) fn log(&self, line: impl Display) {
@@ -163,24 +198,30 @@ impl Plan {
     }
 }
 
-pub(crate) const NO_ECHO_PORT: &str = "this app verifies by udp-echo, and the port above the \
-    game's belongs to a game too: give a free one as --query-port";
-
-/// By default the echo takes the port above the game's, which must not lock out a game that we know
-/// to need it.
-pub(super) fn keep_echo_off_game_ports(plans: &mut [Plan]) {
-    let a2s_port = |plan: &Plan| plan.config.list.as_ref()?.a2s_port;
-    let taken: Vec<u16> =
-        plans.iter().flat_map(|plan| [Some(plan.given.port), a2s_port(plan)]).flatten().collect();
-    for Plan { config, given, .. } in plans {
-        let collides = given.port.checked_add(1).is_some_and(|port| taken.contains(&port));
-        if collides
-            && given.query_port.is_none()
-            && let Some(list) = &mut config.list
-        {
-            list.echo = EchoSocket::Game;
+/// The ports that the settings name, which no echo may take even while they are free.
+pub(crate) fn ports_of(plans: &[Plan]) -> Ports {
+    let mut games = Vec::new();
+    let mut others = Vec::new();
+    for plan in plans {
+        let game = plan.game_socket(&plan.given);
+        if game.port() != 0 {
+            games.push(game);
         }
+        let a2s_port = plan.config.list.as_ref().and_then(|list| list.a2s_port);
+        let beacon_port = plan.config.lan.as_ref().map(|lan| lan.network.port);
+        let ports = [plan.given.query_port, a2s_port, beacon_port].into_iter().flatten();
+        others.extend(ports.map(|port| SocketAddr::new(game.ip(), port)));
     }
+    Ports::new(&games, others)
+}
+
+/// Whether `ip` is an address of this machine.
+pub(crate) fn is_own(ip: IpAddr) -> bool {
+    let is_on_an_interface = || {
+        let interfaces = interfaces().unwrap_or_default();
+        interfaces.iter().flat_map(|interface| &interface.addresses).any(|net| net.addr() == ip)
+    };
+    ip.is_loopback() || ip.is_unspecified() || is_on_an_interface()
 }
 
 fn is_public(ip: IpAddr) -> bool {

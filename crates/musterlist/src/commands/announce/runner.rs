@@ -1,6 +1,7 @@
 //! Keeps one server announced, for as long as its source says that it is there.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -9,9 +10,10 @@ use anyhow::{anyhow, bail};
 use musterlist_api::VerificationMode;
 use musterlist_client::lan::beacon::{MAX_TEXT, shorten};
 use musterlist_client::lan::{ServerInfo, Version};
-use musterlist_client::{Description, Error, Host, HostEvent, Listing, ListingState};
+use musterlist_client::{Description, EchoSocket, Error, Host, HostEvent, Listing, ListingState};
 
-use super::plan::{NO_ECHO_PORT, Plan};
+use super::plan::Plan;
+use super::ports::{PortState, Ports};
 use super::source::{Reader, Reading, Source};
 use crate::commands::lan;
 
@@ -23,13 +25,22 @@ const GAME_TIMEOUT: Duration = Duration::from_secs(10);
 const DELIST_LIMIT: Duration = Duration::from_secs(4);
 
 /// Runs until `is_stopping`, or until the server can be announced nowhere.
-pub(super) fn run(plan: &Plan, is_stopping: &dyn Fn() -> bool) -> anyhow::Result<()> {
+pub(super) fn run(
+    plan: &Plan,
+    ports: &Ports,
+    is_stopping: &dyn Fn() -> bool,
+) -> anyhow::Result<()> {
     let mut runner = Runner {
         plan,
+        ports,
+        server: None,
         host: None,
+        hosted_echo: None,
+        needs_echo: false,
+        echo_socket: None,
         last_answer: None,
         failure_warning: None,
-        reading_warning: None,
+        reading_warnings: BTreeSet::new(),
         routes: BTreeSet::new(),
         was_accepted: false,
     };
@@ -51,15 +62,47 @@ fn follow(source: &Source) -> anyhow::Result<Receiver<anyhow::Result<Reading>>> 
     Ok(readings)
 }
 
+/// Who answers the service's echo, and where.
+///
+/// Left alone, a [`Host`] takes the port above the game's as soon as it learns that the app verifies
+/// by `udp-echo`, and a game that is still starting may need that port. So the first heartbeat goes
+/// out with no echo, and the host is started anew each time that this changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Echo {
+    /// The app verifies in another way, as far as we know.
+    Unneeded,
+    /// The operator named a query port, on which the host answers if the app calls for it.
+    Given,
+    /// A game is still starting. Nothing is sent to the service, since no probe could pass.
+    Waiting,
+    /// We chose this port.
+    Chosen(u16),
+}
+
+/// What is known of a server, whether or not it is announced just now.
+struct Server {
+    description: Description,
+    socket: SocketAddr,
+}
+
 struct Runner<'a> {
     plan: &'a Plan,
+    ports: &'a Ports,
+    server: Option<Server>,
     host: Option<Host>,
+    /// What `host` was started with. It is `None` while the server is withdrawn.
+    hosted_echo: Option<Echo>,
+    /// Whether the service last said that the app verifies by `udp-echo`.
+    needs_echo: bool,
+    /// What we have reserved for the echo. It outlasts a restart of the game, since the operator
+    /// may have opened it in a firewall.
+    echo_socket: Option<SocketAddr>,
     /// When the game last answered, if it is being asked.
     last_answer: Option<Instant>,
     /// The last warning about a reading that failed, kept so that it is not repeated.
     failure_warning: Option<String>,
-    /// The last warning about a reading that succeeded, kept so that it is not repeated.
-    reading_warning: Option<String>,
+    /// The warnings about the last reading that succeeded, kept so that they are not repeated.
+    reading_warnings: BTreeSet<String>,
     routes: BTreeSet<String>,
     was_accepted: bool,
 }
@@ -68,17 +111,19 @@ impl Runner<'_> {
     fn run(&mut self, is_stopping: &dyn Fn() -> bool) -> anyhow::Result<()> {
         let readings = self.plan.source.as_ref().map(follow).transpose()?;
         if readings.is_none() {
-            self.announce(self.plan.describe(None)?)?;
+            self.set_description(self.plan.describe(None)?);
         }
         while !is_stopping() {
             if let Some(reading) = readings.as_ref().and_then(|readings| readings.try_recv().ok()) {
-                self.take(reading)?;
+                self.take(reading);
             }
             if self.last_answer.is_some_and(|last_answer| last_answer.elapsed() > GAME_TIMEOUT) {
                 self.last_answer = None;
+                self.server = None;
                 self.plan.log(format!("the game has not answered for {GAME_TIMEOUT:?}"));
                 self.withdraw();
             }
+            self.update_host()?;
             self.poll()?;
             match &self.host {
                 Some(host) => host.wait(TICK),
@@ -88,21 +133,20 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn take(&mut self, reading: anyhow::Result<Reading>) -> anyhow::Result<()> {
-        let is_file = matches!(self.plan.source, Some(Source::File(_)));
-        if reading.is_ok() && !is_file {
-            self.last_answer = Some(Instant::now());
-        }
-        let reading_warning =
-            reading.as_ref().ok().and_then(|reading| self.plan.reading_warning(reading));
-        if let Some(reading_warning) = reading_warning
-            .filter(|reading_warning| self.reading_warning.as_ref() != Some(reading_warning))
-        {
-            self.plan.log(format!("warning: {reading_warning}"));
-            self.reading_warning = Some(reading_warning);
+    fn take(&mut self, reading: anyhow::Result<Reading>) {
+        let is_file = !self.plan.asks_game();
+        if let Ok(reading) = &reading {
+            if !is_file {
+                self.last_answer = Some(Instant::now());
+            }
+            let warnings = self.plan.reading_warnings(reading);
+            for warning in warnings.difference(&self.reading_warnings) {
+                self.plan.log(format!("warning: {warning}"));
+            }
+            self.reading_warnings = warnings;
         }
         let error = match reading.and_then(|reading| self.plan.describe(Some(&reading))) {
-            Ok(server) => {
+            Ok(description) => {
                 if self.failure_warning.take().is_some() {
                     self.plan.log(if is_file {
                         "the status file is good"
@@ -110,14 +154,14 @@ impl Runner<'_> {
                         "the game answers"
                     });
                 }
-                return self.announce(server);
+                return self.set_description(description);
             }
             Err(error) => error,
         };
-        let from_flags = self.plan.describe(None).ok().filter(|_| is_file && self.host.is_none());
+        let from_flags = self.plan.describe(None).ok().filter(|_| is_file && self.server.is_none());
         let warning = format!("{error:#}");
         if self.failure_warning.as_ref() != Some(&warning) {
-            let meanwhile = match (&self.host, &from_flags) {
+            let meanwhile = match (&self.server, &from_flags) {
                 (Some(_), _) => "keeping the last good state",
                 (None, Some(_)) => "using the flags until it is good",
                 (None, None) => "waiting",
@@ -125,45 +169,130 @@ impl Runner<'_> {
             self.plan.log(format!("warning: {warning} ({meanwhile})"));
             self.failure_warning = Some(warning);
         }
-        if let Some(server) = from_flags {
-            self.announce(server)?;
+        if let Some(description) = from_flags {
+            self.set_description(description);
+        }
+    }
+
+    fn set_description(&mut self, description: Description) {
+        let old = self.server.as_ref();
+        if old.is_some_and(|old| old.description == description) {
+            return;
+        }
+        if self.plan.config.lan.is_some() {
+            self.warn_of_what_a_beacon_loses(&description);
+        }
+        let socket = self.plan.game_socket(&description);
+        if old.is_some_and(|old| old.socket != socket) {
+            self.release_echo();
+        }
+        self.server = Some(Server { description, socket });
+    }
+
+    /// Starts, changes or stops the host, so that it matches the server and the state of its port.
+    fn update_host(&mut self) -> anyhow::Result<()> {
+        let Some(Server { description, socket }) = &self.server else { return Ok(()) };
+        let (mut description, socket) = (description.clone(), *socket);
+        // A game that is asked may be on another machine, whatever has its port on this one.
+        if self.ports.state(socket) == PortState::Closed && !self.plan.asks_game() {
+            if self.hosted_echo.is_some() {
+                self.plan.log(format!("the game has closed port {}", socket.port()));
+                self.withdraw();
+            }
+            return Ok(());
+        }
+        let echo = self.choose_echo(&description, socket);
+        if let Echo::Chosen(port) = echo {
+            description.query_port = Some(port);
+        }
+        // With the same instance, browsers on the LAN notice nothing of a new host.
+        let announcer = self.host.as_ref().and_then(Host::lan);
+        let instance = announcer.map(|announcer| announcer.info().instance);
+        description.instance = description.instance.or(instance);
+
+        if self.hosted_echo != Some(echo) {
+            return self.restart_host(description, echo);
+        }
+        if let Some(host) = &mut self.host {
+            host.update(|old| *old = description)?;
         }
         Ok(())
     }
 
-    fn announce(&mut self, server: Description) -> anyhow::Result<()> {
-        if self.plan.config.lan.is_some() {
-            self.warn_of_what_a_beacon_loses(&server);
+    fn choose_echo(&mut self, description: &Description, game: SocketAddr) -> Echo {
+        if description.query_port.is_some() {
+            return Echo::Given;
         }
-        if let Some(host) = &mut self.host {
-            return Ok(host.update(|old| *old = server)?);
+        if !self.needs_echo {
+            return Echo::Unneeded;
         }
-        let host = Host::start(server, self.plan.config.clone()).map_err(|error| {
-            match (error, &self.plan.config.lan) {
-                (Error::System { cause, .. }, Some(beacon)) => {
-                    anyhow!("{}: {cause}", lan::port_problem(beacon.network.port))
-                }
-                (error, _) => error.into(),
+        if self.echo_socket.is_none() {
+            if self.ports.is_any_game_starting() {
+                return Echo::Waiting;
             }
-        })?;
-        if let Some(info) = host.lan().map(|announcer| announcer.info()) {
-            let ServerInfo { name, game, port, .. } = info;
+            self.echo_socket = self.ports.reserve_echo(game);
+        }
+        // With no port left above the game's, the host itself asks the operator for one.
+        self.echo_socket.map_or(Echo::Given, |socket| Echo::Chosen(socket.port()))
+    }
+
+    fn release_echo(&mut self) {
+        if let Some(socket) = self.echo_socket.take() {
+            self.ports.release_echo(socket);
+        }
+    }
+
+    fn restart_host(&mut self, description: Description, echo: Echo) -> anyhow::Result<()> {
+        if let Some(old) = self.host.take() {
+            // If this fails, the new host's heartbeat replaces the entry.
+            let _ = old.shutdown(DELIST_LIMIT);
+        }
+        let name = description.name.clone();
+        let mut config = self.plan.config.clone();
+        match (echo, &mut config.list) {
+            (Echo::Unneeded, Some(list)) => list.echo = EchoSocket::Game,
+            (Echo::Waiting, list) => *list = None,
+            _ => {}
+        }
+        if config.lan.is_some() || config.list.is_some() {
+            let host = Host::start(description, config);
+            self.host = Some(host.map_err(|error| self.explain_start(error))?);
+        }
+        if self.hosted_echo.replace(echo).is_none() {
+            self.log_start(&name);
+        }
+        match echo {
+            Echo::Waiting => self.plan.log("the echo waits for the game to open its ports"),
+            Echo::Chosen(port) => self.plan.log(format!(
+                "the echo takes UDP port {port}; open it in the firewall, or give --query-port"
+            )),
+            Echo::Unneeded | Echo::Given => {}
+        }
+        Ok(())
+    }
+
+    fn explain_start(&self, error: Error) -> anyhow::Error {
+        match (error, &self.plan.config.lan) {
+            (Error::System { cause, .. }, Some(beacon)) => {
+                anyhow!("{}: {cause}", lan::port_problem(beacon.network.port))
+            }
+            (error, _) => error.into(),
+        }
+    }
+
+    fn log_start(&self, name: &str) {
+        if let Some(announcer) = self.host.as_ref().and_then(Host::lan) {
+            let ServerInfo { name, game, port, .. } = announcer.info();
             self.plan
                 .log(format!("announcing \"{name}\" on the LAN: game {game:#010x}, port {port}"));
         }
         if let Some(list) = &self.plan.config.list {
-            self.plan.log(format!(
-                "reporting \"{}\" to {}",
-                host.server().name,
-                list.service.url()
-            ));
+            self.plan.log(format!("reporting \"{name}\" to {}", list.service.url()));
         }
-        self.host = Some(host);
-        Ok(())
     }
 
     fn warn_of_what_a_beacon_loses(&self, server: &Description) {
-        let old = self.host.as_ref().map(Host::server);
+        let old = self.server.as_ref().map(|old| &old.description);
         let name = shorten(&server.name);
         if name != server.name && old.is_none_or(|old| shorten(&old.name) != name) {
             self.plan.log(format!(
@@ -199,43 +328,36 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// A refusal from the start is a mistake in the settings. One that comes later may be lifted.
-    fn report(&mut self, mut listing: Listing) -> anyhow::Result<()> {
-        let is_first_answer = !self.was_accepted;
+    /// A refusal from the start is a mistake in the settings. One that comes later may be lifted,
+    /// and a cap makes room whenever another server leaves.
+    fn report(&mut self, listing: Listing) -> anyhow::Result<()> {
         self.was_accepted |= listing.server_id.is_some();
-        let is_permanent = match listing.state {
-            ListingState::Capped => true,
-            ListingState::Refused => !self.was_accepted,
-            _ => false,
-        };
-        if is_permanent && self.plan.config.lan.is_none() {
+        let is_mistake = listing.state == ListingState::Refused && !self.was_accepted;
+        if is_mistake && self.plan.config.lan.is_none() {
             bail!("the service refuses the server: {}", listing.reason.unwrap_or_default());
         }
-        let needs_echo = listing.verification == Some(VerificationMode::UdpEcho);
-        if listing.state == ListingState::Unverified && needs_echo && self.plan.lacks_echo_port() {
-            listing.reason = Some(NO_ECHO_PORT.to_owned());
+        if let Some(mode) = listing.verification {
+            self.needs_echo = mode == VerificationMode::UdpEcho;
         }
-        if is_first_answer
-            && needs_echo
-            && !self.plan.lacks_echo_port()
-            && let Some(server) = self.host.as_ref().map(Host::server)
-            && let Some(port) = server.query_port.or(server.port.checked_add(1))
-        {
-            self.plan.log(format!(
-                "the echo takes UDP port {port}; if the game needs it, give --query-port"
-            ));
+        // Such a host is about to be replaced, and its probe was bound to fail.
+        let lacks_echo = self.needs_echo && self.hosted_echo == Some(Echo::Unneeded);
+        if !lacks_echo {
+            self.plan.log(listing);
         }
-        self.plan.log(listing);
         Ok(())
     }
 
     fn withdraw(&mut self) {
-        let Some(host) = self.host.take() else { return };
-        let had_entry = host.listing().server_id.is_some();
-        match host.shutdown(DELIST_LIMIT) {
-            Ok(()) if had_entry => self.plan.log("delisted"),
-            Ok(()) => {}
-            Err(error) => self.plan.log(format!("warning: {error}; any entry is left to expire")),
+        self.hosted_echo = None;
+        if let Some(host) = self.host.take() {
+            let had_entry = host.listing().server_id.is_some();
+            match host.shutdown(DELIST_LIMIT) {
+                Ok(()) if had_entry => self.plan.log("delisted"),
+                Ok(()) => {}
+                Err(error) => {
+                    self.plan.log(format!("warning: {error}; any entry is left to expire"));
+                }
+            }
         }
     }
 }

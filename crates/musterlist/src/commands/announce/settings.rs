@@ -85,7 +85,7 @@ pub(super) struct ListingArgs {
     /// The DNS name that players should type; listed as meta.host
     #[arg(long, value_name = "NAME", value_parser = host_name)]
     pub(super) host: Option<String>,
-    /// Where the service probes [default: --port plus one for udp-echo, the --a2s port for a2s]
+    /// Where the service probes [default: the next free port above --port for udp-echo, the --a2s port for a2s]
     #[arg(long, value_name = "N", value_parser = lan::port)]
     pub(super) query_port: Option<u16>,
     /// Anything else that players can filter by (repeatable)

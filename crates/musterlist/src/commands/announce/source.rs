@@ -1,16 +1,17 @@
 //! Where a server's state comes from: a file, or the game's own answers.
 
 use std::fmt;
-use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow, bail};
-use musterlist_api::{Heartbeat, HeartbeatFields, a2s, minecraft};
+use anyhow::{Context, anyhow, bail, ensure};
+use musterlist_api::{Heartbeat, a2s, minecraft};
 use serde_json::Value;
 
+use super::srv::SrvCache;
+use super::status_file::{Status, StatusReader};
 use crate::commands::lan;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -23,6 +24,8 @@ const LONGEST_TEXT: usize = 100;
 pub(crate) struct GameAddress {
     pub(super) host: String,
     pub(super) port: u16,
+    /// Whether the port was typed, or is only the usual one.
+    has_port: bool,
 }
 
 impl GameAddress {
@@ -35,17 +38,24 @@ impl GameAddress {
     }
 
     fn parse(text: &str, usual_port: u16) -> Result<Self, &'static str> {
-        let (host, port) = lan::host_and_port(text.trim(), usual_port)?;
+        // No port can be typed as 0, so that stands for none.
+        let (host, port) = lan::host_and_port(text.trim(), 0)?;
         if host.is_empty() || host.contains(['/', ' ']) || host.parse::<u16>().is_ok() {
             return Err("expected a host and perhaps a port, as in 127.0.0.1:27015");
         }
-        Ok(Self { host: host.to_owned(), port })
+        let has_port = port != 0;
+        Ok(Self { host: host.to_owned(), port: if has_port { port } else { usual_port }, has_port })
+    }
+
+    /// The host, if it is a name that others could look up too.
+    fn dns_name(&self) -> Option<&str> {
+        (self.host.contains('.') && self.host.parse::<IpAddr>().is_err()).then_some(&self.host)
     }
 }
 
 impl fmt::Display for GameAddress {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
+        let Self { host, port, .. } = self;
         if host.contains(':') {
             write!(out, "[{host}]:{port}")
         } else {
@@ -63,7 +73,7 @@ pub(crate) enum Source {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Reading {
-    File(HeartbeatFields),
+    File(Status),
     Game(GameState),
 }
 
@@ -83,14 +93,13 @@ impl GameState {
     /// Cuts the game's texts to what can be listed, so that a long one does not hide the server.
     fn new(target: &GameAddress, address: SocketAddr, name: &str, version: &str) -> Self {
         Self {
-            name: listable(name).unwrap_or_else(|| format!("Server on port {}", target.port)),
+            name: listable(name).unwrap_or_else(|| format!("Server on port {}", address.port())),
             players: 0,
             max_players: 0,
             version: listable(version),
             meta: Vec::new(),
             address,
-            dns_name: Some(target.host.clone())
-                .filter(|host| host.contains('.') && host.parse::<IpAddr>().is_err()),
+            dns_name: target.dns_name().map(str::to_owned),
         }
     }
 }
@@ -103,19 +112,29 @@ fn listable(text: &str) -> Option<String> {
 /// Reads one source, again and again.
 pub(crate) struct Reader {
     source: Source,
+    status: StatusReader,
+    /// As in Minecraft itself, only a name that was typed with no port is looked up for SRV records.
+    srv: Option<SrvCache>,
     /// What the name last resolved to, which serves while DNS is down.
     addresses: Vec<SocketAddr>,
 }
 
 impl Reader {
     pub(crate) fn new(source: &Source) -> Self {
-        Self { source: source.clone(), addresses: Vec::new() }
+        let srv = match source {
+            Source::Minecraft(game) if !game.has_port => game.dns_name().map(SrvCache::minecraft),
+            _ => None,
+        };
+        Self { source: source.clone(), status: StatusReader::default(), srv, addresses: Vec::new() }
     }
 
     /// Waits on the disk or the network.
     pub(crate) fn read(&mut self) -> anyhow::Result<Reading> {
         match self.source.clone() {
-            Source::File(path) => read_file(&path)
+            Source::File(path) => self
+                .status
+                .read(&path)
+                .map(Reading::File)
                 .with_context(|| format!("cannot use the status file {}", path.display())),
             Source::A2s(target) => self
                 .ask(&target, ask_a2s)
@@ -131,13 +150,11 @@ impl Reader {
         target: &GameAddress,
         ask: fn(&GameAddress, SocketAddr) -> anyhow::Result<GameState>,
     ) -> anyhow::Result<Reading> {
-        match (target.host.as_str(), target.port).to_socket_addrs() {
-            Ok(addresses) => self.addresses = addresses.collect(),
-            Err(error) if self.addresses.is_empty() => bail!("the name does not resolve: {error}"),
+        match self.resolve(target) {
+            Ok(addresses) => self.addresses = addresses,
+            Err(error) if self.addresses.is_empty() => return Err(error),
             Err(_) => {}
         }
-        // IPv4 first, and the same one each time, so that the listed address does not wander.
-        self.addresses.sort_unstable();
         let mut first_failure = None;
         for &address in self.addresses.iter().take(MOST_ADDRESSES) {
             match ask(target, address) {
@@ -147,17 +164,25 @@ impl Reader {
         }
         Err(first_failure.unwrap_or_else(|| anyhow!("the name has no address")))
     }
+
+    fn resolve(&mut self, target: &GameAddress) -> anyhow::Result<Vec<SocketAddr>> {
+        let records = self.srv.as_mut().map(SrvCache::targets).unwrap_or_default();
+        let Some((best_host, _)) = records.first() else {
+            return addresses_of(&target.host, target.port).context("the name does not resolve");
+        };
+        let records = records.iter().take(MOST_ADDRESSES);
+        let found = records.filter_map(|(host, port)| addresses_of(host, *port).ok());
+        let addresses: Vec<SocketAddr> = found.flatten().collect();
+        ensure!(!addresses.is_empty(), "its SRV record names {best_host}, which does not resolve");
+        Ok(addresses)
+    }
 }
 
-fn read_file(path: &Path) -> anyhow::Result<Reading> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(Heartbeat::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    HeartbeatFields::parse(&bytes).map(Reading::File).map_err(|mut invalid| {
-        if invalid.field == "the body" {
-            invalid.field = "it";
-        }
-        invalid.into()
-    })
+/// IPv4 first, and in the same order each time, so that the listed address does not wander.
+fn addresses_of(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let mut addresses: Vec<SocketAddr> = (host, port).to_socket_addrs()?.collect();
+    addresses.sort_unstable();
+    Ok(addresses)
 }
 
 fn ask_a2s(target: &GameAddress, address: SocketAddr) -> anyhow::Result<GameState> {
@@ -166,18 +191,15 @@ fn ask_a2s(target: &GameAddress, address: SocketAddr) -> anyhow::Result<GameStat
         if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = UdpSocket::bind((any, 0))?;
     socket.connect(address)?;
-    socket.set_read_timeout(Some(TIMEOUT))?;
     let mut challenge = None;
-    let mut buffer = [0; a2s::MAX_BYTES + 1];
     for _ in 0..MOST_REQUESTS {
         socket.send(&a2s::request(challenge)).map_err(explain)?;
-        let length = socket.recv(&mut buffer).map_err(explain)?;
-        match a2s::Answer::parse(&buffer[..length])? {
+        match receive_a2s(&socket)? {
             a2s::Answer::Challenge(bytes) => challenge = Some(bytes),
             a2s::Answer::Info(info) => {
                 return Ok(GameState {
-                    players: info.players.into(),
-                    max_players: info.max_players.into(),
+                    players: info.players,
+                    max_players: info.max_players,
                     meta: vec![
                         ("map", listable(&info.map).unwrap_or_default().into()),
                         ("bots", info.bots.into()),
@@ -189,6 +211,29 @@ fn ask_a2s(target: &GameAddress, address: SocketAddr) -> anyhow::Result<GameStat
         }
     }
     bail!("it answers every challenge with another")
+}
+
+/// Waits for an answer, and passes over whatever else the game sends. That is blamed only if no
+/// answer follows.
+fn receive_a2s(socket: &UdpSocket) -> anyhow::Result<a2s::Answer> {
+    let start = Instant::now();
+    let mut reassembler = a2s::Reassembler::default();
+    // Any datagram fits, since Windows fails on one that does not.
+    let mut buffer = vec![0; 1 << 16];
+    let mut fault = None;
+    while let Some(left) = TIMEOUT.checked_sub(start.elapsed()).filter(|left| !left.is_zero()) {
+        socket.set_read_timeout(Some(left))?;
+        let length = match socket.recv(&mut buffer) {
+            Ok(length) => length,
+            Err(error) => return Err(fault.unwrap_or_else(|| explain(error))),
+        };
+        fault = Some(match reassembler.push(&buffer[..length]) {
+            Ok(Some(answer)) => return Ok(answer),
+            Ok(None) => anyhow!("its answer is split, and a fragment is lost or compressed"),
+            Err(invalid) => invalid.into(),
+        });
+    }
+    Err(fault.unwrap_or_else(|| explain(ErrorKind::TimedOut.into())))
 }
 
 fn ask_minecraft(target: &GameAddress, address: SocketAddr) -> anyhow::Result<GameState> {

@@ -16,7 +16,7 @@ pub(super) enum LogFormat {
 
 type Stop = Pin<Box<dyn Future<Output = ()>>>;
 
-/// Runs `service`, handing it a future that ends at SIGINT or SIGTERM.
+/// Runs `service`, handing it a future that ends when the process is asked to stop.
 pub(super) fn run<T>(
     format: LogFormat,
     service: impl AsyncFnOnce(Stop) -> anyhow::Result<T>,
@@ -55,6 +55,7 @@ fn stop_signal() -> io::Result<Stop> {
 
 #[cfg(windows)]
 fn stop_signal() -> io::Result<Stop> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(Box::pin(async move { _ = interrupt.recv().await }))
+    let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
+    crate::commands::stop::on_console_events(move |event| _ = sender.send(event))?;
+    Ok(Box::pin(async move { _ = events.recv().await }))
 }

@@ -10,6 +10,7 @@ use super::{World, game_socket};
 use crate::service::{Process, Served, failure};
 
 #[test]
+#[cfg_attr(windows, ignore = "sends Unix signals")]
 fn a_server_is_verified_listed_and_gone_on_sigterm() {
     let (world, (_game, port), key) = (World::new("udp-echo"), game_socket(), "ab".repeat(32));
     let mut host = world.announce(&format!(
@@ -33,7 +34,7 @@ fn a_server_is_verified_listed_and_gone_on_sigterm() {
 fn a_host_is_never_told_listed_before_its_probe_has_passed() {
     let (world, (_game, port)) = (World::new("udp-echo"), game_socket());
     let squatter = UdpSocket::bind(("127.0.0.1", port + 1)).unwrap();
-    let host = world.announce(&format!("--name Attic --port {port}"));
+    let host = world.announce(&format!("--name Attic --port {port} --query-port {}", port + 1));
     let line = host.line_with("unverified");
     assert!(line.contains(&format!("UDP {}", port + 1)) && line.contains("--query-port"), "{line}");
     assert!(!host.text().contains("listed") && world.rows().is_empty());
@@ -53,6 +54,7 @@ fn an_app_with_no_echo_gets_no_echo_port_and_its_own_probe_error() {
 #[test]
 fn heartbeats_leave_from_the_games_address() {
     let (world, (_game, port)) = (World::new("udp-echo"), game_socket());
+    let _second = UdpSocket::bind(("127.0.0.2", port)).unwrap();
     let _host = world.announce(&format!("--name Second --port {port} --bind 127.0.0.2"));
     world.row_with("ip", "127.0.0.2");
 }
@@ -77,12 +79,12 @@ fn hosts_return_to_a_service_that_comes_back_empty() {
 }
 
 #[test]
-fn a_status_file_overrides_the_flags_and_a_bad_one_changes_nothing() {
+fn a_status_file_overrides_the_flags_and_a_broken_one_changes_nothing() {
     let (world, folder) = (World::new("none"), tempfile::tempdir().unwrap());
     let file = folder.path().join("status.json");
     let flags = "--name Flag --port 7777 --max-players 8 --status-file";
     let host = world.announce(&format!("{flags} {}", file.display()));
-    host.line_with("No such file");
+    host.line_with("(os error 2)");
     world.row_with("name", "Flag");
 
     fs::write(&file, "\u{feff}{\r\n\"players\": 5.0, \"name\": \"File\", \"port\": 7778}\r\n")
@@ -95,7 +97,7 @@ fn a_status_file_overrides_the_flags_and_a_bad_one_changes_nothing() {
 
     for (content, cause) in [
         (r#"{"players": 6, "na"#, "EOF while parsing a string"),
-        (r#"{"players":-1}"#, "players must be"),
+        ("[6]", "must be a JSON object: invalid type"),
     ] {
         fs::write(&file, content).unwrap();
         assert!(host.line_with(cause).contains("keeping the last good state"));
@@ -104,6 +106,40 @@ fn a_status_file_overrides_the_flags_and_a_bad_one_changes_nothing() {
     fs::write(&file, r#"{"players": 7, "max_players": 9}"#).unwrap();
     host.line_with("max_players is no heartbeat field");
     assert_eq!(world.row_with("players", 7)["name"], "Flag");
+}
+
+#[test]
+fn a_bad_field_of_a_status_file_costs_only_itself() {
+    let (world, folder) = (World::new("none"), tempfile::tempdir().unwrap());
+    let file = folder.path().join("status.json");
+    fs::write(&file, r#"{"players": 1, "meta": {"map": "coast"}}"#).unwrap();
+    let host =
+        world.announce(&format!("--name Attic --port 7777 --status-file {}", file.display()));
+    world.row_with("players", 1);
+
+    fs::write(&file, json!({"players": "9", "meta": {"log": "x".repeat(3000)}}).to_string())
+        .unwrap();
+    assert_eq!(world.row_with("players", 9)["meta"], json!({"map": "coast"}));
+    assert_eq!(host.text().matches("in the status file, meta must").count(), 1, "{}", host.text());
+}
+
+#[test]
+fn a_source_answer_is_read_in_fragments_behind_a_stray_and_with_large_counts() {
+    let (world, game) = (World::new("a2s"), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let _host = world.announce(&format!("--port 28015 --a2s {}", game.local_addr().unwrap()));
+    std::thread::spawn(move || {
+        let answer = b"\xff\xff\xff\xffI\x11Island\0Procedural Map\0rust\0Rust\0\0\0\
+                       \xd2\x90\0dl\0\x012571\0\x20mp400,cp210,ptrak\0";
+        let (first, second) = answer.split_at(30);
+        let header = |number| [0xfe, 0xff, 0xff, 0xff, 7, 0, 0, 0, 2, number, 0xe0, 0x04];
+        let datagrams =
+            [vec![b'x'; 5000], [&header(1), second].concat(), [&header(0), first].concat()];
+        while let Ok((_, source)) = game.recv_from(&mut [0; 64]) {
+            datagrams.iter().for_each(|datagram| _ = game.send_to(datagram, source));
+        }
+    });
+    let row = world.row_with("name", "Island");
+    assert_eq!(json!([row["players"], row["maxPlayers"]]), json!([210, 400]));
 }
 
 #[test]
@@ -128,6 +164,7 @@ fn a_source_server_is_verified_on_its_query_port_and_listed_only_while_it_answer
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "sends Unix signals")]
 fn a_wrapped_game_is_listed_while_it_runs_and_its_status_is_ours() {
     let (world, folder) = (World::new("none"), tempfile::tempdir().unwrap());
     let wrap = |script: &str| {
@@ -153,8 +190,41 @@ fn a_wrapped_game_is_listed_while_it_runs_and_its_status_is_ours() {
     }
 }
 
-#[cfg(unix)]
 #[test]
+#[ignore = "needs Python's Unix terminals; scripts/test runs it"]
+fn a_typed_ctrl_c_reaches_a_wrapped_game_once() {
+    const TERMINAL: &str = "import os, pty, signal, sys
+pid, terminal = pty.fork()
+if pid == 0: os.execv(sys.argv[1], sys.argv[1:])
+text = b''
+while b'ready' not in text or b'listed at' not in text: text += os.read(terminal, 1024)
+os.write(terminal, b'\\x03')
+while b'delisted' not in text: text += os.read(terminal, 1024)
+os.kill(pid, signal.SIGUSR1)
+print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))";
+    // It ends at SIGUSR1, which comes the same way as a second SIGINT would, with its count.
+    const GAME: &str = "import os, signal, sys
+signals = {signal.SIGINT, signal.SIGUSR1}
+signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+if sys.argv[1] == 'own-group': os.setpgid(0, 0)
+print('ready', flush=True)
+count = 0
+while signal.sigwait(signals) == signal.SIGINT: count += 1
+sys.exit(count)";
+    let world = World::new("none");
+    for group in ["same-group", "own-group"] {
+        let announce = world.command("announce --name Attic --port 7777 -- python3 -c");
+        let mut terminal = std::process::Command::new("python3");
+        terminal.args(["-c", TERMINAL]).arg(announce.get_program()).args(announce.get_args());
+        terminal.envs(announce.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let mut terminal = Process::spawn(terminal.args([GAME, group]));
+        terminal.wait();
+        assert_eq!(terminal.text(), "1\n", "{group}");
+    }
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "sends Unix signals")]
 fn a_second_sigterm_does_not_cut_the_delist_short() {
     let world = World::new("none");
     let mut host = world.announce("--name Attic --port 7777");
@@ -183,5 +253,16 @@ fn mistakes_end_the_command_and_name_their_cure() {
     ] {
         let message = failure(&mut world.command(&format!("announce {flags}")));
         assert!(message.contains(cause), "{flags}: {message}");
+    }
+}
+
+#[cfg(windows)]
+#[test]
+fn a_wrapped_games_status_passes_on_with_all_its_bits() {
+    let world = World::new("none");
+    // The second is how Windows reports an access violation.
+    for code in [256, -1_073_741_819] {
+        let mut game = world.announce(&format!("--name Attic --port 7777 -- cmd /c exit {code}"));
+        assert_eq!(game.wait().code(), Some(code));
     }
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::mocks::Mock;
+use super::ports::echo_port;
 use super::{World, column, game_socket};
 use crate::service::{Served, eventually, failure};
 
@@ -18,6 +19,7 @@ fn config(content: &str) -> (TempDir, String) {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "sends Unix signals")]
 fn of_forty_servers_just_those_that_stop_leave() {
     let (world, mut content, mut mocks) = (World::new("none"), String::new(), Vec::new());
     for n in 0..40 {
@@ -51,6 +53,7 @@ fn of_forty_servers_just_those_that_stop_leave() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "sends Unix signals")]
 fn more_servers_fit_than_one_address_may_have_connections() {
     let served = Served::start(&["--max-connections-per-address", "8"]);
     let world = World::on(served, "none");
@@ -87,16 +90,15 @@ fn a_server_wins_over_the_command_line_which_wins_over_the_top() {
 #[test]
 fn the_echo_keeps_off_a_neighbours_game_port() {
     let (world, (_game, port)) = (World::new("udp-echo"), game_socket());
-    let neighbour = std::net::UdpSocket::bind(("127.0.0.1", port + 1)).unwrap();
-    let (_other_game, echo) = game_socket();
+    // B's game is not running, so only the file says that its port is spoken for.
     let (_folder, flag) = config(&format!(
-        "[[server]]\nname='A'\nport={port}\n[[server]]\nname='B'\nport={}\nquery-port={}",
-        neighbour.local_addr().unwrap().port(),
-        echo + 1
+        "[[server]]\nname='A'\nport={port}\n[[server]]\nname='B'\nport={}",
+        port + 1
     ));
     let host = world.announce(&flag);
-    assert!(host.line_with("[A] unverified").contains("belongs to a game too"));
-    world.row_with("name", "B");
+    eventually("both", || (world.rows().len() == 2).then_some(()));
+    assert_ne!(echo_port(&host, "[A] "), echo_port(&host, "[B] "));
+    std::net::UdpSocket::bind(("127.0.0.1", port + 1)).expect("B's game can still start");
 }
 
 #[test]

@@ -46,6 +46,20 @@ fn each_step_that_fails_is_named() {
 }
 
 #[test]
+fn a_long_answer_is_the_games_doing_and_no_fault_of_the_service() {
+    let (world, (_game, port)) = (World::new("a2s"), game_socket());
+    let [long, too_long] = [2000, 9000].map(|size| Mock::a2s("127.0.0.1:0", &"n".repeat(size)));
+    let flags = |mock: &Mock| format!("--port {port} --query-port {}", mock.address.port());
+    assert_eq!(diagnose(&world, &flags(&long)), None);
+    assert_fails(&world, &flags(&too_long), "probe", "a wrong answer");
+}
+
+#[test]
+fn a_closed_port_is_reported_as_refused() {
+    assert_fails(&World::new("enet"), "--port 9", "probe", "refused, nothing listens there");
+}
+
+#[test]
 fn the_modes_that_ask_the_game_have_their_own_cures() {
     let ((_game, port), mock) = (game_socket(), Mock::a2s("127.0.0.1:0", "Attic"));
     let (world, flags) = (World::new("a2s"), format!("--port {port} --query-port {port}"));

@@ -1,7 +1,8 @@
 //! `known-hosts sync` on real files.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+#[cfg(unix)]
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
@@ -13,8 +14,13 @@ fn a_changed_key_is_replaced_only_when_accepted_and_the_file_stays_itself() {
     let (world, folder) = (World::new("none"), tempfile::tempdir().unwrap());
     let (file, link) = (folder.path().join("hosts"), folder.path().join("link"));
     fs::write(&file, "# ours\n").unwrap();
-    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
-    symlink(&file, &link).unwrap();
+    #[cfg(unix)]
+    {
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+    }
+    // Windows has no modes, and links need a privilege, so there the file is named directly.
+    let link = if cfg!(unix) { link } else { file.clone() };
     let sync = |flag| {
         world.command(&format!("known-hosts sync --app {} {} {flag}", world.id(), link.display()))
     };
@@ -32,8 +38,11 @@ fn a_changed_key_is_replaced_only_when_accepted_and_the_file_stays_itself() {
     holds(&old);
     output(&mut sync("--accept-changed"));
     holds(&new);
-    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
-    assert!(link.is_symlink() && fs::read_dir(&folder).unwrap().count() == 2);
+    #[cfg(unix)]
+    {
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+        assert!(link.is_symlink() && fs::read_dir(&folder).unwrap().count() == 2);
+    }
 }
 
 #[test]

@@ -106,6 +106,38 @@ fn tell_status(stream: &mut TcpStream, status: Option<Value>) -> io::Result<()> 
     io::copy(stream, &mut io::sink()).map(drop)
 }
 
+/// A name server at `address` that knows one name's SRV record, whose time to live is 0.
+#[cfg(target_os = "linux")]
+pub(super) fn name_server(
+    address: &str,
+    name: &str,
+    target: &str,
+    port: Arc<std::sync::atomic::AtomicU16>,
+) {
+    let encode = |name: &str| -> Vec<u8> {
+        let labels = name.split('.').chain([""]);
+        labels.flat_map(|label| [&[label.len() as u8], label.as_bytes()].concat()).collect()
+    };
+    let (socket, target) = (UdpSocket::bind(address).unwrap(), encode(target));
+    let srv_question = [&encode(name)[..], &[0, 33, 0, 1]].concat();
+    thread::spawn(move || {
+        let mut query = [0; 512];
+        while let Ok((_, source)) = socket.recv_from(&mut query) {
+            let name_length = query[12..].iter().position(|&byte| byte == 0).unwrap() + 1;
+            let (id, question) = (&query[..2], &query[12..12 + name_length + 4]);
+            let answer = if question.eq_ignore_ascii_case(&srv_question) {
+                let data = [&[0, 0, 0, 5][..], &port.load(Relaxed).to_be_bytes(), &target].concat();
+                let record = [0xc0, 12, 0, 33, 0, 1, 0, 0, 0, 0, 0, data.len() as u8];
+                [id, &[0x85, 0x80, 0, 1, 0, 1, 0, 0, 0, 0], question, &record, &data].concat()
+            } else {
+                let no_such_name = [0x85, 0x83, 0, 1, 0, 0, 0, 0, 0, 0];
+                [id, &no_such_name, question].concat()
+            };
+            _ = socket.send_to(&answer, source);
+        }
+    });
+}
+
 /// A way to `target` on which every request is held up by `delay`.
 pub(super) fn detour(target: &str, delay: Duration) -> SocketAddr {
     let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), target.to_owned());

@@ -1,6 +1,6 @@
 //! The game's side against the real service: `announce`, `browse`, `doctor` and their library.
 
-#![cfg(target_os = "linux")]
+#![cfg(any(target_os = "linux", windows))]
 
 mod announce;
 mod browse;
@@ -8,7 +8,9 @@ mod config_file;
 mod doctor;
 mod known_hosts;
 mod mocks;
+#[cfg(target_os = "linux")]
 mod networks;
+mod ports;
 
 use std::net::UdpSocket;
 use std::process::Command;

@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::net::{TcpListener, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 use musterlist_client::{
@@ -11,7 +13,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::browse::add_locations;
-use super::mocks::Mock;
+use super::mocks::{Mock, name_server};
 use super::{World, column};
 use crate::lan::namespace::{self, isolated};
 use crate::service::{Process, Served, eventually, failure};
@@ -153,5 +155,32 @@ fn a_rented_server_is_followed_to_its_new_address_by_name() {
 
         fs::write(&hosts, "203.0.113.2 play.example.com\n").unwrap();
         assert_eq!(world.row_with("ip", "203.0.113.2")["name"], "New");
+    });
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn a_minecraft_name_is_followed_through_its_srv_record() {
+    isolated(|desk| {
+        desk.sh("ip address add 203.0.113.1/32 dev lo");
+        let _dns = cover(&desk, "/etc/resolv.conf", "nameserver 127.0.0.1\n");
+        let _hosts = cover(&desk, "/etc/hosts", "203.0.113.1 node7.example.net\n");
+        let port = Arc::new(AtomicU16::new(25570));
+        let record = "_minecraft._tcp.play.example.com";
+        name_server("127.0.0.1:53", record, "node7.example.net", port.clone());
+        let _mocks = [
+            Mock::minecraft("203.0.113.1:25570", "Old"),
+            Mock::minecraft("203.0.113.1:25571", "New"),
+        ];
+        let world = World::new("none");
+        let _host = world.announce("--minecraft play.example.com");
+        let row = world.row_with("serverId", "203.0.113.1:25570");
+        assert_eq!(row["meta"], json!({"host": "play.example.com"}));
+
+        port.store(25571, Ordering::Relaxed);
+        assert_eq!(world.row_with("port", 25571)["name"], "New");
+
+        let with_port = failure(&mut world.command("doctor --minecraft play.example.com:25570"));
+        assert!(with_port.contains("does not resolve"), "{with_port}");
     });
 }
