@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+scripts/test-windows
