@@ -29,7 +29,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rust-src,rustfmt
       - uses: actions/setup-go@v6
         with:
           go-version: stable
@@ -43,11 +43,12 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          # An older Ubuntu, since a binary needs at least the glibc that it was built on.
-          - { name: linux-x86_64, os: ubuntu-22.04 }
-          - { name: macos-arm64, os: macos-14 }
-          - { name: windows-x86_64, os: windows-2022, suffix: .exe }
+          # An older system in a container, since a binary needs the glibc that it was built on.
+          - { name: linux-x86_64, os: ubuntu-24.04, container: "rust:1.95-bookworm" }
+          - { name: macos-arm64, os: macos-26 }
+          - { name: windows-x86_64, os: windows-2025, suffix: .exe }
     runs-on: ${{ matrix.os }}
+    container: ${{ matrix.container }}
     timeout-minutes: 45
     env:
       COMMAND: target/release/musterlist${{ matrix.suffix }}
@@ -57,6 +58,10 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - if: matrix.container
+        run: apt-get update && apt-get install --yes iproute2
+      - name: Test what a game links, on the system itself
+        run: cargo test --locked -p musterlist-api -p musterlist-beacon -p musterlist-lan -p musterlist-client
       - run: cargo build --release --locked -p musterlist
       - run: scripts/build-c
       - name: Find servers on the LAN
@@ -69,7 +74,7 @@ jobs:
           cp "$COMMAND" LICENSE-* "$PACKAGE"
           cp -R target/c "$PACKAGE/c"
           tar czf "$PACKAGE.tar.gz" "$PACKAGE"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ env.PACKAGE }}
           path: ${{ env.PACKAGE }}.tar.gz
