@@ -247,6 +247,7 @@ pub struct HeartbeatAnswer {
     /// The entry's life in seconds.
     pub expires_in: u32,
     /// What the server must answer to be listed.
+    #[serde(deserialize_with = "VerificationMode::from_answer")]
     pub verification_mode: VerificationMode,
     /// Where the server's verification stands; `null` in mode `none`.
     #[cfg_attr(feature = "openapi", schema(required))]
@@ -254,6 +255,11 @@ pub struct HeartbeatAnswer {
     /// What the last round of probes tried, what happened and the usual cure, if it failed.
     #[cfg_attr(feature = "openapi", schema(required))]
     pub last_probe_error: Option<String>,
+    /// Present only if this heartbeat replaced an entry with its id at another address: that
+    /// address, as `ip:port`. Either the server has moved, or two servers share the id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, example = "203.0.113.7:7777"))]
+    pub previous_address: Option<SocketAddr>,
 }
 
 impl HeartbeatAnswer {

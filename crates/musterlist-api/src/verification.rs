@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Invalid;
 
@@ -11,6 +11,7 @@ use crate::Invalid;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub enum VerificationMode {
     /// Nothing: every heartbeat is listed.
     None,
@@ -23,10 +24,13 @@ pub enum VerificationMode {
     Enet,
     /// A Source `A2S_INFO` query, on `queryPort` or else `port`.
     A2s,
+    /// A mode that only a newer service knows. It can come in an answer, and is never valid input.
+    #[serde(skip_deserializing)]
+    Unknown,
 }
 
 impl VerificationMode {
-    /// Every mode.
+    /// Every mode that an app can have.
     pub const ALL: [Self; 5] = [Self::None, Self::Tcp, Self::UdpEcho, Self::Enet, Self::A2s];
 
     /// The mode's name on the wire.
@@ -37,7 +41,13 @@ impl VerificationMode {
             Self::UdpEcho => "udp-echo",
             Self::Enet => "enet",
             Self::A2s => "a2s",
+            Self::Unknown => "unknown",
         }
+    }
+
+    /// Reads the mode in a service's answer, where a name that we do not know is no mistake.
+    pub(crate) fn from_answer<'de, D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(String::deserialize(input)?.parse().unwrap_or(Self::Unknown))
     }
 }
 
@@ -64,6 +74,7 @@ impl FromStr for VerificationMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub enum Verdict {
     /// The first round of probes has not ended.
     Pending,
@@ -71,4 +82,7 @@ pub enum Verdict {
     Verified,
     /// The server did not answer; `lastProbeError` says what was tried.
     Unverified,
+    /// A verdict that only a newer service knows.
+    #[serde(other, skip_serializing)]
+    Unknown,
 }

@@ -76,6 +76,7 @@ impl Listing {
             verified: reachability.verdict(),
             last_probe_error: reachability.error(mode, self.target()),
             server_id: self.row.server_id,
+            previous_address: None,
         }
     }
 }

@@ -38,7 +38,7 @@ impl ProbeTarget {
         match mode {
             Mode::Tcp => (game, query.filter(|&query| query != game)),
             Mode::UdpEcho | Mode::A2s => (query.unwrap_or(game), None),
-            Mode::Enet | Mode::None => (game, None),
+            _ => (game, None),
         }
     }
 
@@ -99,10 +99,10 @@ impl ProbeFailure {
         };
         let protocol = if mode == Mode::Tcp { "TCP" } else { "UDP" };
         let listener = match mode {
-            Mode::Tcp | Mode::None => "the game accepts connections",
             Mode::UdpEcho => "the game, or 'musterlist announce', answers the 21-byte echo",
             Mode::Enet => "the game's ENet host runs, with a free slot and no checksum or DTLS,",
             Mode::A2s => "the game answers Source A2S_INFO queries",
+            _ => "the game accepts connections",
         };
         let condition = format!("that {listener} on {protocol} port {port}");
         let cause = match self {

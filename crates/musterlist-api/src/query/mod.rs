@@ -37,7 +37,7 @@ pub struct Query {
     pub max_latency_ms: Option<u32>,
     /// The order that was asked for; see [`Query::order`].
     pub sort: Sort,
-    /// The only ids to accept, unless empty.
+    /// The only ids to accept, unless empty; see [`Query::ids`] for accepting none.
     pub ids: Vec<String>,
     /// The id to continue after; see [`Query::cursor`].
     pub after: Option<String>,
@@ -70,6 +70,8 @@ impl Query {
     /// The highest latency, in milliseconds.
     pub const MAX_LATENCY_MS: u32 = 10_000;
     const MAX_OFFSET: u32 = i32::MAX as u32;
+    /// A service reads an empty `ids` as no filter, so "none" travels as an id that no server has.
+    const NO_SERVER: &str = "*";
 
     /// The first 100 servers, fullest first.
     pub fn new() -> Self {
@@ -132,10 +134,17 @@ impl Query {
         Self { sort, ..self }
     }
 
-    /// Keeps just these servers, such as a player's favourites. The service takes up to 100.
+    /// Keeps just these servers, such as a player's favourites, and so none if `ids` is empty. The
+    /// service takes up to 100.
     #[must_use]
     pub fn ids(self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { ids: ids.into_iter().map(Into::into).collect(), ..self }
+        let mut ids: Vec<String> = ids.into_iter().map(Into::into).collect();
+        // No server has such an id, and in a URL it would turn into no id or into several.
+        ids.retain(|id| !id.trim().is_empty() && !id.contains(','));
+        if ids.is_empty() {
+            ids.push(Self::NO_SERVER.to_owned());
+        }
+        Self { ids, ..self }
     }
 
     /// Orders by id and continues after `id`: paging that stays exact while servers change.

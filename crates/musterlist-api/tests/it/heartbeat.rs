@@ -154,3 +154,19 @@ proptest! {
         prop_assert_eq!(value.text(), text);
     }
 }
+
+#[test]
+fn a_newer_services_mode_and_verdict_are_read_in_an_answer_and_refused_as_input() {
+    use musterlist_api::{HeartbeatAnswer, Verdict, VerificationMode};
+
+    let answer = r#"{"error":false,"serverId":"a","ip":"192.0.2.1","expiresIn":90,
+        "verificationMode":"quic","verified":"quarantined","lastProbeError":null}"#;
+    let answer: HeartbeatAnswer = serde_json::from_str(answer).unwrap();
+    assert_eq!(answer.verification_mode, VerificationMode::Unknown);
+    assert_eq!((answer.verified, answer.is_listed()), (Some(Verdict::Unknown), false));
+
+    for name in ["quic", "unknown"] {
+        assert!(name.parse::<VerificationMode>().is_err());
+        assert!(serde_json::from_value::<VerificationMode>(name.into()).is_err());
+    }
+}

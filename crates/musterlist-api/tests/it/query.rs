@@ -164,3 +164,17 @@ proptest! {
         prop_assert_eq!(parse(&query.to_string()), Ok(ParsedQuery { query, ignored: vec![] }));
     }
 }
+
+#[test]
+fn no_ids_match_no_server_here_or_at_the_service() {
+    let server = musterlist_api::Heartbeat { server_id: Some("a".into()), ..Default::default() };
+    let row = server.into_row([192, 0, 2, 1].into());
+    let rules = musterlist_api::LatencyRules { is_known: &|_| true, most: 1 };
+    for (ids, is_match) in
+        [(&[][..], false), (&["", " "], false), (&["a,b"], false), (&["", "a"], true)]
+    {
+        let query = Query::new().ids(ids.iter().copied());
+        let received = Query::parse(&query.to_string(), rules).unwrap().query;
+        assert_eq!([query.matches(&row), received.matches(&row)], [is_match; 2], "{ids:?}");
+    }
+}

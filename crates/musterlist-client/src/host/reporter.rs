@@ -177,8 +177,8 @@ impl ReportWorker {
         let listing = Listing {
             state: match verdict {
                 None | Some(Verdict::Verified) => ListingState::Listed,
-                Some(Verdict::Pending) => ListingState::Pending,
                 Some(Verdict::Unverified) => ListingState::Unverified,
+                Some(_) => ListingState::Pending,
             },
             reason: echo_error.map(|error| error.to_string()).or(answer.last_probe_error.clone()),
             server_id: Some(answer.server_id.clone()),

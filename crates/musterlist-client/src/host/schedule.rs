@@ -123,6 +123,7 @@ mod tests {
             verification_mode: VerificationMode::UdpEcho,
             verified,
             last_probe_error: None,
+            previous_address: None,
         }
     }
 

@@ -27,10 +27,10 @@ type RoundResult = io::Result<Result<(), ProbeFailure>>;
 /// A fresh exchange for `mode`, if it probes over UDP.
 pub(crate) fn exchange_for(mode: VerificationMode) -> Option<Box<dyn Exchange>> {
     match mode {
-        VerificationMode::None | VerificationMode::Tcp => None,
         VerificationMode::UdpEcho => Some(Box::<Echo>::default()),
         VerificationMode::Enet => Some(Box::<enet::Connect>::default()),
         VerificationMode::A2s => Some(Box::<a2s::Info>::default()),
+        _ => None,
     }
 }
 

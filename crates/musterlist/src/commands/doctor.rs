@@ -180,6 +180,7 @@ impl Doctor<'_> {
             }
             (Mode::A2s, _) => "that query port must be open to the internet too".into(),
             (Mode::Tcp | Mode::None, _) => "a game that uses only UDP needs another mode".into(),
+            _ => "a newer musterlist knows more about this app's mode".into(),
         };
         format!("{told}; {more}")
     }
@@ -245,5 +246,6 @@ fn what_the_probe_proved(Checkup { answer, probed, .. }: &Checkup) -> String {
         Mode::UdpEcho => format!("the echo came back from {probed}"),
         Mode::Enet => format!("the game answered an ENet connect at {probed}"),
         Mode::A2s => format!("the game answered a Source query at {probed}"),
+        _ => "the game passed it".to_owned(),
     }
 }

@@ -29,11 +29,11 @@ pub(super) fn describe(CreatedApp { status, issued }: &CreatedApp, flags: &Flags
         .service(&status.service_url)
         .option("--ca-cert", ca_cert);
     let condition = match app.verification {
-        VerificationMode::None => "",
         VerificationMode::UdpEcho => " (the service must be able to reach its UDP port 7778)",
         VerificationMode::Tcp => ", which appears once your game accepts TCP on port 7777",
         VerificationMode::Enet => ", which appears once your ENet game runs on UDP port 7777",
         VerificationMode::A2s => ", which appears once your game answers A2S on UDP port 7777",
+        _ => "",
     };
     steps.push(format!("List a server{condition}:\n  {announce}"));
 

@@ -19,7 +19,7 @@ pub(super) struct Filters {
     conditions: Vec<(String, Operator, String)>,
     /// Only these servers, wherever they are now
     #[arg(long, value_name = "ID,...", value_delimiter = ',')]
-    ids: Vec<String>,
+    ids: Option<Vec<String>>,
     /// Only servers within this round trip, which is measured first
     #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     max_latency: Option<u32>,
@@ -40,8 +40,10 @@ impl Filters {
             .search(self.search.as_deref().unwrap_or_default())
             .version(self.game_version.as_deref().unwrap_or_default())
             .limit(self.limit.unwrap_or(Query::DEFAULT_LIMIT))
-            .sort(self.sort.clone())
-            .ids(&self.ids);
+            .sort(self.sort.clone());
+        if let Some(ids) = &self.ids {
+            query = query.ids(ids);
+        }
         query.has_slots = self.has_slots.then_some(true);
         query.max_latency_ms = self.max_latency;
         for (key, operator, operand) in &self.conditions {
