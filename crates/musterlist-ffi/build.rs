@@ -2,8 +2,7 @@
 
 fn main() {
     let flags: &[&str] = match std::env::var("CARGO_CFG_TARGET_OS").as_deref() {
-        // A worker thread may outlive its handle, so `dlclose` must not unmap its code.
-        Ok("linux" | "android" | "freebsd") => &["-soname,libmusterlist.so", "-z,nodelete"],
+        Ok("linux" | "android" | "freebsd") => &["-soname,libmusterlist.so"],
         Ok("macos") => &["-install_name,@rpath/libmusterlist.dylib"],
         _ => &[],
     };

@@ -1,43 +1,51 @@
 //! What can go wrong, with its cause and its cure.
 
+use std::fmt::{self, Display};
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use musterlist_api::{ErrorBody, Invalid};
 
-/// A failure. Its text can hold what a service sent, so show it as text.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+use crate::ReasonCode;
+
+/// The most characters that we keep of a text that a stranger may have written.
+const LONGEST_MESSAGE: usize = 1000;
+
+/// A failure.
+///
+/// Its `Display` is one whole line for people, which can hold what a service sent, so show it as
+/// text. [`reason_code`](Self::reason_code) is for programs, and
+/// [`source`](std::error::Error::source) is the error of the system, of TLS or of the parser.
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
     /// A setting, or a server's description, breaks a rule.
-    #[error(transparent)]
-    Invalid(#[from] Invalid),
+    Invalid(Invalid),
     /// A token or a key would have crossed the network in the clear.
-    #[error(
-        "{url} is plain HTTP, on which others can read tokens and change keys: use https://, or \
-         allow plain HTTP (--plain-http) on a network that you trust"
-    )]
+    #[non_exhaustive]
     PlainHttp {
         /// The service's base URL.
         url: String,
     },
     /// No answer came.
-    #[error("cannot reach {url}: {cause}")]
+    #[non_exhaustive]
     Unreachable {
         /// What was tried.
         url: String,
         /// What happened, and what to check.
-        cause: String,
+        cause: Cause,
     },
     /// The service could not prove who it is, or does not speak TLS.
-    #[error("TLS with {url} failed: {cause}")]
+    #[non_exhaustive]
     Tls {
         /// What was tried.
         url: String,
         /// What happened, and what to check.
-        cause: String,
+        cause: Cause,
     },
     /// The service, or a proxy before it, answered with an error.
-    #[error("{} (HTTP {status})", body.message)]
+    #[non_exhaustive]
     Refused {
         /// The HTTP status.
         status: u16,
@@ -46,36 +54,61 @@ pub enum Error {
         /// How long it asked us to wait.
         retry_after: Option<Duration>,
     },
-    /// What answered does not speak our protocol.
-    #[error("{url} did not answer like a musterlist service ({cause}): check the URL")]
+    /// What answered does not speak our protocol, or says too much.
+    #[non_exhaustive]
     Unexpected {
         /// What was tried.
         url: String,
         /// What was wrong with the answer.
-        cause: String,
+        cause: Cause,
+    },
+    /// The service took the heartbeat, but its probe did not reach the server.
+    #[non_exhaustive]
+    ProbeFailed {
+        /// What was tried and the usual cure, in the service's words.
+        message: String,
     },
     /// Keys were asked of an app in which anyone can list a server.
-    #[error(
-        "{app} is an open app, where anyone can list any key: take keys only from an app whose \
-         token is secret"
-    )]
+    #[non_exhaustive]
     OpenApp {
         /// The app's public id.
         app: String,
     },
     /// This machine refused a socket, a thread or a file.
-    #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
     System {
         /// What we tried to do.
         action: String,
         /// What the system said.
-        cause: String,
+        cause: Cause,
     },
+    /// A handle has stopped, but one of its threads is still inside a call that nothing can
+    /// interrupt, such as a name lookup. The thread ends by itself when that call returns.
+    StillRunning,
 }
 
 impl Error {
-    pub(crate) fn system(action: impl Into<String>, cause: impl ToString) -> Self {
-        Self::System { action: action.into(), cause: cause.to_string() }
+    pub(crate) fn system(action: impl Into<String>, source: io::Error) -> Self {
+        let cause = Cause::new(ReasonCode::System, &source).with_source(source);
+        Self::System { action: action.into(), cause }
+    }
+
+    /// Why it failed, for a program to act on.
+    pub fn reason_code(&self) -> ReasonCode {
+        match self {
+            Self::Invalid(_) => ReasonCode::Invalid,
+            Self::PlainHttp { .. } => ReasonCode::PlainHttp,
+            Self::Refused { status, body, .. } => {
+                ReasonCode::of_refusal(*status, body.reason.as_deref())
+            }
+            Self::ProbeFailed { .. } => ReasonCode::ProbeFailed,
+            Self::OpenApp { .. } => ReasonCode::OpenApp,
+            Self::StillRunning => ReasonCode::StillRunning,
+            Self::Unreachable { cause, .. }
+            | Self::Tls { cause, .. }
+            | Self::Unexpected { cause, .. }
+            | Self::System { cause, .. } => cause.code,
+        }
     }
 
     /// The HTTP status, if the service answered with an error.
@@ -93,4 +126,98 @@ impl Error {
             _ => None,
         }
     }
+}
+
+impl From<Invalid> for Error {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid)
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Invalid(invalid) => invalid.fmt(out),
+            Self::PlainHttp { url } => write!(
+                out,
+                "{url} is plain HTTP, on which others can read tokens and change keys: use \
+                 https://, or allow plain HTTP on a network that you trust"
+            ),
+            Self::Unreachable { url, cause } => write!(out, "cannot reach {url}: {cause}"),
+            Self::Tls { url, cause } => write!(out, "TLS with {url} failed: {cause}"),
+            Self::Refused { status, body, .. } => write!(out, "{} (HTTP {status})", body.message),
+            Self::Unexpected { url, cause } => {
+                write!(
+                    out,
+                    "{url} did not answer like a musterlist service ({cause}): check the URL"
+                )
+            }
+            Self::ProbeFailed { message } => out.write_str(message),
+            Self::OpenApp { app } => write!(
+                out,
+                "{app} is an open app, where anyone can list any key: take keys only from an app \
+                 whose token is secret"
+            ),
+            Self::System { action, cause } => write!(out, "cannot {action}: {cause}"),
+            Self::StillRunning => out.write_str(
+                "the system has not finished looking up a name or reading its certificates, so \
+                 one thread stays until it has",
+            ),
+        }
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Unreachable { cause, .. }
+            | Self::Tls { cause, .. }
+            | Self::Unexpected { cause, .. }
+            | Self::System { cause, .. } => Some(cause.source.as_deref()?),
+            _ => None,
+        }
+    }
+}
+
+/// The part of an [`Error`] that says what happened. Its `Display` is the end of a sentence.
+#[derive(Clone, Debug)]
+pub struct Cause {
+    code: ReasonCode,
+    text: String,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Cause {
+    pub(crate) fn new(code: ReasonCode, text: impl Display) -> Self {
+        Self { code, text: one_line(&text.to_string()), source: None }
+    }
+
+    pub(crate) fn with_source(
+        self,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
+    }
+}
+
+impl Display for Cause {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.text)
+    }
+}
+
+/// Sources cannot be compared, and need not be: a failure that reads the same is no news.
+impl PartialEq for Cause {
+    fn eq(&self, other: &Self) -> bool {
+        self.code == other.code && self.text == other.text
+    }
+}
+
+impl Eq for Cause {}
+
+/// A stranger's `text`, made so that it can neither forge a line of a log nor flood one.
+pub(crate) fn one_line(text: &str) -> String {
+    let breaks_out =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars().take(LONGEST_MESSAGE).map(|c| if breaks_out(c) { '\u{fffd}' } else { c }).collect()
 }

@@ -28,20 +28,21 @@
 //! ```
 
 mod browser;
+#[cfg(feature = "list")]
+mod driver;
 mod echo;
 mod error;
 mod host;
 pub mod known_hosts;
+mod reason;
 #[cfg(feature = "list")]
 mod service;
-#[cfg(feature = "list")]
-mod worker;
 
 #[cfg(feature = "list")]
 pub use browser::ListSource;
 pub use browser::{Browser, BrowserConfig, ListStatus, Server};
 pub use echo::{Echo, EchoResponder};
-pub use error::Error;
+pub use error::{Cause, Error};
 pub use host::{BeaconConfig, Host, HostConfig, HostEvent, Listing, ListingState};
 #[cfg(feature = "list")]
 pub use host::{Checkup, EchoSocket, ListingConfig};
@@ -51,5 +52,14 @@ pub use musterlist_api::Heartbeat as Description;
 pub use musterlist_api::{Meta, Operator, Query, Row, Sort, SortField};
 pub use musterlist_lan as lan;
 pub use musterlist_lan::beacon::game_id;
+pub use reason::ReasonCode;
 #[cfg(feature = "list")]
 pub use service::{Crawl, Service};
+
+// An engine may keep a handle in shared state, and poll it from any thread.
+const _: () = {
+    const fn is_send_and_sync<T: Send + Sync>() {}
+    is_send_and_sync::<(Host, Browser, Error)>();
+    #[cfg(feature = "list")]
+    is_send_and_sync::<Service>();
+};

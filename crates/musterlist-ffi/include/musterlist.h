@@ -10,12 +10,14 @@
 //           working with a newer library.
 // Output    Belongs to the library, for as long as each function says; never free it. Text is valid
 //           UTF-8. Outside of meta, each control character in it has been replaced by U+FFFD.
+//           Later versions add values to enums, so give each switch a default.
 // Handles   Are yours until you pass them to their _stop or _free, which accept NULL.
 // Threads   A handle may move between threads, but only one may use it, or what it lent out, at a
 //           time. Separate handles are independent. There are no callbacks and no global setup.
 //           No call waits on the network, unless you give it a `wait_ms` above 0.
-// Unloading A worker thread can outlive its handle while a request is under way, so on Windows do
-//           not call FreeLibrary on this library.
+// Unloading Is safe once every handle has been stopped or freed. That joins the handle's threads,
+//           except after a `wait_ms` of 0 for a host on a list, or MUSTERLIST_REASON_STILL_RUNNING.
+//           The library then keeps itself loaded until the process ends.
 
 #ifndef MUSTERLIST_H
 #define MUSTERLIST_H
@@ -50,13 +52,69 @@ typedef enum {
     MUSTERLIST_RESULT_INVALID = 3,
     // This library cannot do that: it is LAN-only, or older than the header.
     MUSTERLIST_RESULT_UNSUPPORTED = 4,
-    // This machine refused a socket or a thread.
+    // This machine refused a socket or a thread, or has not let a thread end.
     MUSTERLIST_RESULT_SYSTEM = 5,
     // The service could not be reached in time, or said no.
     MUSTERLIST_RESULT_SERVICE = 6,
     // A bug in this library. Free the handle.
     MUSTERLIST_RESULT_PANIC = 7,
 } musterlist_result;
+
+// Why something failed. The numbers never change; later versions may add more.
+typedef enum {
+    // Nothing has failed.
+    MUSTERLIST_REASON_NONE = 0,
+    // Only the message tells.
+    MUSTERLIST_REASON_OTHER = 1,
+    // An argument, a setting or a description breaks a rule.
+    MUSTERLIST_REASON_INVALID = 2,
+    // A token or a key would have crossed the network in the clear.
+    MUSTERLIST_REASON_PLAIN_HTTP = 3,
+    // This machine refused a socket, a thread or a file.
+    MUSTERLIST_REASON_SYSTEM = 4,
+    // The port on which we answer the service's probe does not open.
+    MUSTERLIST_REASON_ECHO_PORT = 5,
+    // A handle has stopped, but one of its threads is still inside a call to the system.
+    MUSTERLIST_REASON_STILL_RUNNING = 6,
+    // The service's name does not resolve.
+    MUSTERLIST_REASON_NAME_NOT_RESOLVED = 7,
+    // No connection could be made, so nothing was sent.
+    MUSTERLIST_REASON_UNREACHABLE = 8,
+    // The request was sent and no answer came, so the service may have acted on it.
+    MUSTERLIST_REASON_NO_ANSWER = 9,
+    // The service's certificate comes from an authority that is not trusted.
+    MUSTERLIST_REASON_UNKNOWN_AUTHORITY = 10,
+    // TLS failed in any other way.
+    MUSTERLIST_REASON_TLS = 11,
+    // What answered does not speak our protocol.
+    MUSTERLIST_REASON_UNEXPECTED_ANSWER = 12,
+    // An answer, or a whole list, is larger than we read.
+    MUSTERLIST_REASON_ANSWER_TOO_LARGE = 13,
+    // The service does not know the token.
+    MUSTERLIST_REASON_BAD_TOKEN = 14,
+    // The token is revoked, or its app is disabled.
+    MUSTERLIST_REASON_FORBIDDEN = 15,
+    // The server's id or address is banned.
+    MUSTERLIST_REASON_BANNED = 16,
+    // The server's id belongs to a host at another address.
+    MUSTERLIST_REASON_NOT_OWNER = 17,
+    // In an open app, the description's `ip` is not the sender's.
+    MUSTERLIST_REASON_IP_MISMATCH = 18,
+    // The app has as many servers as it may.
+    MUSTERLIST_REASON_APP_CAP = 19,
+    // This address has as many servers as it may.
+    MUSTERLIST_REASON_ADDRESS_CAP = 20,
+    // The service has no such app or route.
+    MUSTERLIST_REASON_NOT_FOUND = 21,
+    // Too many requests have come from this address.
+    MUSTERLIST_REASON_RATE_LIMITED = 22,
+    // The service is starting or failing, or its proxy cannot reach it.
+    MUSTERLIST_REASON_UNAVAILABLE = 23,
+    // The service refused for any other reason, such as one that only a newer version knows.
+    MUSTERLIST_REASON_REFUSED = 24,
+    // The service's probe did not reach the server.
+    MUSTERLIST_REASON_PROBE_FAILED = 25,
+} musterlist_reason;
 
 // Where a server stands with the service.
 typedef enum {
@@ -72,11 +130,27 @@ typedef enum {
     MUSTERLIST_STATE_UNVERIFIED = 4,
     // The service cannot be reached, or is busy. Heartbeats go on.
     MUSTERLIST_STATE_RETRYING = 5,
-    // The service refuses the token or the server. It is asked again about once a minute.
+    // The service refuses the token or the server. Heartbeats go on, in case that changes.
     MUSTERLIST_STATE_REFUSED = 6,
-    // The app or this address has as many servers as it may. No more heartbeats are sent.
+    // The app or this address has as many servers as it may. Heartbeats go on, until there is room.
     MUSTERLIST_STATE_CAPPED = 7,
 } musterlist_state;
+
+// What an event is about.
+typedef enum {
+    // Only the message tells.
+    MUSTERLIST_EVENT_KIND_OTHER = 0,
+    // The listing has changed to `listing`.
+    MUSTERLIST_EVENT_KIND_LISTING = 1,
+    // The running server at `ip` and `port` has this one's id, so they share one row.
+    MUSTERLIST_EVENT_KIND_DUPLICATE_ID = 2,
+    // A LAN probe from `ip` got no answer, as that is neither on the link nor in `lan_allow`.
+    MUSTERLIST_EVENT_KIND_LAN_OFF_LINK = 3,
+    // A LAN probe from `ip` got no answer, as that address has used up its share.
+    MUSTERLIST_EVENT_KIND_LAN_RATE_LIMITED = 4,
+    // All LAN probes together are over the limit, so broadcasts stand in for answers.
+    MUSTERLIST_EVENT_KIND_LAN_OVERLOADED = 5,
+} musterlist_event_kind;
 
 // What to do with a datagram that arrived on the game's socket.
 typedef enum {
@@ -172,7 +246,7 @@ typedef struct {
     const char *query;
     // Browser: the content of a known_hosts file.
     const char *known_hosts;
-    // Private certificate authorities to trust beside the public ones, as PEM text.
+    // Private certificate authorities to trust beside the system's and the public ones, as PEM text.
     const char *ca_pem;
     // Host: the IP address that the game's socket is bound to, so that it is listed there.
     const char *bind;
@@ -223,6 +297,20 @@ typedef struct {
     const musterlist_beacon *beacon;
 } musterlist_server;
 
+// A failure of the list's work in the background.
+typedef struct {
+    // Why it failed, for a program to act on.
+    musterlist_reason reason;
+    // The status with which the service refused, or 0.
+    uint16_t http_status;
+    // The errno or Windows error code behind it, or 0.
+    int32_t os_error;
+    // What is wrong and the usual cure, in one line.
+    const char *message;
+    // What the system, TLS or the parser said, or NULL if none of them is the source.
+    const char *source;
+} musterlist_error;
+
 // How the list stands.
 typedef struct {
     // How many rows there are to read.
@@ -238,6 +326,8 @@ typedef struct {
     const char *stale;
     // Whether the opening, a new query or a refresh still awaits the service.
     bool loading;
+    // What `stale` tells, with its reason code, or NULL.
+    const musterlist_error *error;
 } musterlist_status;
 
 // One description of a server, from which both its beacons and its heartbeats are made.
@@ -285,7 +375,23 @@ typedef struct {
     const char *id;
     // The address that players are given, or NULL until a heartbeat has been accepted.
     const char *ip;
+    // What `reason` tells, with its reason code, or NULL.
+    const musterlist_error *error;
 } musterlist_listing;
+
+// Something that a host has to tell. Fields that its kind does not name are NULL or 0.
+typedef struct {
+    // What it is about.
+    musterlist_event_kind kind;
+    // The other machine's port.
+    uint16_t port;
+    // The other machine's address.
+    const char *ip;
+    // The new listing.
+    const musterlist_listing *listing;
+    // For every kind: a line for the game's log.
+    const char *message;
+} musterlist_event;
 
 // A datagram to send. If sending fails, go on with the next.
 typedef struct {
@@ -373,11 +479,19 @@ musterlist_result musterlist_browser_set_query(musterlist_browser *browser,
 // Looks again now, as for a "refresh" button. The rows stay meanwhile.
 musterlist_result musterlist_browser_refresh(musterlist_browser *browser);
 
-// Stops looking, and frees the browser.
+// Stops looking, joins the browser's threads and frees it, whatever the result. Requests are
+// cancelled at once, so `wait_ms` is only for a name lookup, which cannot be. If one outlasts it,
+// the reason is MUSTERLIST_REASON_STILL_RUNNING.
+musterlist_result musterlist_browser_stop(musterlist_browser *browser, uint32_t wait_ms);
+
+// Is musterlist_browser_stop() with a `wait_ms` of 0, and with no result.
 void musterlist_browser_free(musterlist_browser *browser);
 
 // Why the last call that failed on this thread did, or "". The text lasts until the next one fails.
 const char *musterlist_last_error(void);
+
+// The reason code that goes with musterlist_last_error().
+musterlist_reason musterlist_last_reason(void);
 
 // Starts announcing a server, and sets `*out` to its host, or to NULL after an error. A service
 // that is down is no error: see musterlist_host_listing().
@@ -386,7 +500,7 @@ musterlist_result musterlist_host_start(const musterlist_config *config,
                                         musterlist_host **out);
 
 // Answers the LAN, and collects news of the listing. Call it once a frame with a `wait_ms` of 0.
-// A program with no frames gives more, and first sleeps until the LAN has work or that has passed.
+// A program with no frames gives more, and first sleeps until there is work or that has passed.
 musterlist_result musterlist_host_poll(musterlist_host *host, uint32_t wait_ms);
 
 // Replaces the description. Changing nothing sends nothing, so this can run every frame.
@@ -396,8 +510,11 @@ musterlist_result musterlist_host_update(musterlist_host *host,
 // The listing as of the last poll. It lasts until the next one.
 const musterlist_listing *musterlist_host_listing(musterlist_host *host);
 
-// The next line for the game's log, or NULL: changes of the listing, and refused LAN probes. It
-// lasts until the next call. Of lines that nobody reads, the latest 64 are kept.
+// The next event that a poll has collected, or NULL. It lasts until the next one is taken. Of
+// events that nobody takes, the latest 64 are kept.
+const musterlist_event *musterlist_host_next_event(musterlist_host *host);
+
+// Takes the next event as musterlist_host_next_event() does, but gives only its message.
 const char *musterlist_host_next_log(musterlist_host *host);
 
 // With MUSTERLIST_OPTION_GAME_ECHOES: judges a datagram that arrived on the game's socket.
@@ -409,9 +526,11 @@ musterlist_result musterlist_host_echo(musterlist_host *host,
                                        size_t source_length,
                                        musterlist_echo *out);
 
-// Delists the server and frees the host, whatever the result. With a `wait_ms` of 0 the request
-// goes out in the background. Before the program ends give it some time, such as 2000; after an
-// error the entry stays until it expires.
+// Delists the server, joins the host's threads and frees it, all within `wait_ms` and whatever the
+// result. After an error an entry may stay until it expires.
+//
+// With a `wait_ms` of 0 the request goes out in the background, for up to 3 s. Before the program
+// ends or the library is unloaded, give it some time instead, such as 2000.
 musterlist_result musterlist_host_stop(musterlist_host *host, uint32_t wait_ms);
 
 // Makes an announcer of `beacon` for `config->game`; an `instance` of 0 gets a random one. `seed`

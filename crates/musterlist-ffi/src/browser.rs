@@ -8,9 +8,11 @@ use std::time::Duration;
 use musterlist_client::Browser;
 
 use crate::config::{self, ParsedConfig, musterlist_config};
-use crate::error::{guard, lend, musterlist_result, required};
+use crate::error::{Result, guard, lend, musterlist_result, required};
 use crate::input::{construct, text};
+use crate::reason::{explain, musterlist_error};
 use crate::server::{Views, musterlist_server};
+use crate::unloading;
 
 /// Keeps one list of servers current, from the LAN and the service. What it lends out lasts until
 /// its next poll, set_query, refresh or free.
@@ -43,6 +45,8 @@ pub struct musterlist_status {
     pub stale: *const c_char,
     /// Whether the opening, a new query or a refresh still awaits the service.
     pub loading: bool,
+    /// What `stale` tells, with its reason code, or NULL.
+    pub error: *const musterlist_error,
 }
 
 /// Starts looking, and sets `*out` to the browser, or to NULL after an error. A service that is
@@ -55,7 +59,8 @@ pub unsafe extern "C" fn musterlist_browser_open(
     guard(|| {
         construct(out, || {
             // SAFETY: the header's contract.
-            let browser = Browser::open(unsafe { ParsedConfig::read(config) }?.browser()?)?;
+            let config = unsafe { ParsedConfig::read(config) }?.browser()?;
+            let browser = unloading::off_thread(|| Browser::open(config))?;
             Ok(musterlist_browser { browser, lent: Lent::default() })
         })
     })
@@ -136,9 +141,9 @@ pub extern "C" fn musterlist_browser_status(
             total: status.total as usize,
             fetched,
             expected,
-            stale:
-                lent.rows.arena.optional(status.stale.as_ref().map(|e| e.to_string()).as_deref()),
+            stale: lent.rows.arena.optional(status.stale.as_ref().map(explain).as_deref()),
             loading: status.loading,
+            error: musterlist_error::lend(status.stale.as_ref(), &mut lent.rows.arena),
         })))
     })
 }
@@ -195,11 +200,27 @@ pub extern "C" fn musterlist_browser_refresh(
     })
 }
 
-/// Stops looking, and frees the browser.
+/// Stops looking, joins the browser's threads and frees it, whatever the result. Requests are
+/// cancelled at once, so `wait_ms` is only for a name lookup, which cannot be. If one outlasts it,
+/// the reason is MUSTERLIST_REASON_STILL_RUNNING.
+#[unsafe(no_mangle)]
+pub extern "C" fn musterlist_browser_stop(
+    browser: Option<Box<musterlist_browser>>,
+    wait_ms: u32,
+) -> musterlist_result {
+    guard(|| stop(browser, Duration::from_millis(wait_ms.into())))
+}
+
+/// Is musterlist_browser_stop() with a `wait_ms` of 0, and with no result.
 #[unsafe(no_mangle)]
 pub extern "C" fn musterlist_browser_free(browser: Option<Box<musterlist_browser>>) {
     guard(|| {
-        drop(browser);
+        // A call that gives no result must not replace the last error, which may be about to be read.
+        let _ = stop(browser, Duration::ZERO);
         Ok(())
     });
+}
+
+fn stop(handle: Option<Box<musterlist_browser>>, limit: Duration) -> Result {
+    handle.map_or(Ok(()), |handle| unloading::checked(handle.browser.shutdown(limit)))
 }

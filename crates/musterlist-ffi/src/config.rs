@@ -43,7 +43,7 @@ pub struct musterlist_config {
     pub query: *const c_char,
     /// Browser: the content of a known_hosts file.
     pub known_hosts: *const c_char,
-    /// Private certificate authorities to trust beside the public ones, as PEM text.
+    /// Private certificate authorities to trust beside the system's and the public ones, as PEM text.
     pub ca_pem: *const c_char,
     /// Host: the IP address that the game's socket is bound to, so that it is listed there.
     pub bind: *const c_char,
@@ -218,7 +218,12 @@ fn network(port: u16, targets: Option<&str>, allow: Option<&str>) -> Result<lan:
 /// The service would ignore a parameter that makes no sense. Here its author can still hear of it.
 pub(crate) fn query(text: Option<&str>) -> Result<Query> {
     let rules = LatencyRules { is_known: &Location::is_id, most: usize::MAX };
-    let parsed = Query::parse(text.unwrap_or_default().trim_start_matches('?'), rules)?;
+    let text = text.unwrap_or_default().trim_start_matches('?');
+    let mut parsed = Query::parse(text, rules)?;
+    // A service takes an empty `ids` for no filter, but a player with no favourites must get none.
+    if parsed.query.ids.is_empty() && text.split('&').any(|pair| pair.starts_with("ids=")) {
+        parsed.query = parsed.query.ids([""; 0]);
+    }
     // A ceiling needs no latencies beside it, since the browser measures them.
     let is_used = |name: &str| name == "maxLatencyMs" && parsed.query.max_latency_ms.is_some();
     match parsed.ignored.iter().find(|name| !is_used(name)) {

@@ -1,7 +1,7 @@
 //! Numbered results, their text, and the barrier that keeps panics out of C.
 
 use std::cell::RefCell;
-use std::ffi::{CString, c_char};
+use std::ffi::c_char;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
@@ -9,7 +9,10 @@ use std::ptr;
 use musterlist_api::Invalid;
 use musterlist_client::Error;
 
-use crate::output::c_string;
+use crate::output::printable;
+use crate::reason::{explain, musterlist_reason};
+
+const LONGEST_MESSAGE: usize = 2047;
 
 /// How a call went. The numbers never change; later versions may add more.
 #[repr(C)]
@@ -25,7 +28,7 @@ pub enum musterlist_result {
     Invalid = 3,
     /// This library cannot do that: it is LAN-only, or older than the header.
     Unsupported = 4,
-    /// This machine refused a socket or a thread.
+    /// This machine refused a socket or a thread, or has not let a thread end.
     System = 5,
     /// The service could not be reached in time, or said no.
     Service = 6,
@@ -33,9 +36,10 @@ pub enum musterlist_result {
     Panic = 7,
 }
 
-/// Why a call failed: the number that it returns, and the text for `musterlist_last_error`.
+/// Why a call failed: the number that it returns, and what is kept as the thread's last error.
 pub(crate) struct Failure {
     result: musterlist_result,
+    reason: musterlist_reason,
     message: String,
 }
 
@@ -43,7 +47,11 @@ pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
 impl Failure {
     pub(crate) fn new(result: musterlist_result, message: impl Display) -> Self {
-        Self { result, message: message.to_string() }
+        let reason = match result {
+            musterlist_result::Panic => musterlist_reason::Other,
+            _ => musterlist_reason::Invalid,
+        };
+        Self { result, reason, message: message.to_string() }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {
@@ -59,31 +67,53 @@ impl From<Invalid> for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        match error {
-            Error::Invalid(invalid) => invalid.into(),
-            Error::PlainHttp { url } => Self::invalid(format_args!(
-                "{url} is plain HTTP, on which others can read the token: use https://, or \
-                 MUSTERLIST_OPTION_PLAIN_HTTP on a network that you trust"
-            )),
-            Error::System { .. } => Self::new(musterlist_result::System, error),
-            _ => Self::new(musterlist_result::Service, error),
-        }
+        let result = match error {
+            Error::Invalid(_) | Error::PlainHttp { .. } => musterlist_result::Invalid,
+            Error::System { .. } | Error::StillRunning => musterlist_result::System,
+            _ => musterlist_result::Service,
+        };
+        Self { result, reason: error.reason_code().into(), message: explain(&error) }
+    }
+}
+
+/// It owns no memory, because a thread-local with a destructor would keep the library loaded for
+/// as long as the game's thread lives.
+struct LastError {
+    reason: musterlist_reason,
+    message: [u8; LONGEST_MESSAGE + 1],
+}
+
+impl LastError {
+    fn set(&mut self, reason: musterlist_reason, message: &str) {
+        let message = printable(message);
+        let length = message.floor_char_boundary(LONGEST_MESSAGE);
+        self.message[..length].copy_from_slice(&message.as_bytes()[..length]);
+        self.message[length] = 0;
+        self.reason = reason;
     }
 }
 
 thread_local! {
-    static LAST_ERROR: RefCell<CString> = RefCell::default();
+    static LAST_ERROR: RefCell<LastError> = const {
+        RefCell::new(LastError { reason: musterlist_reason::None, message: [0; _] })
+    };
 }
 
 /// Why the last call that failed on this thread did, or "". The text lasts until the next one fails.
 #[unsafe(no_mangle)]
 pub extern "C" fn musterlist_last_error() -> *const c_char {
-    LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    LAST_ERROR.with_borrow(|last| last.message.as_ptr().cast())
+}
+
+/// The reason code that goes with musterlist_last_error().
+#[unsafe(no_mangle)]
+pub extern "C" fn musterlist_last_reason() -> musterlist_reason {
+    LAST_ERROR.with_borrow(|last| last.reason)
 }
 
 /// Runs the body of a function that returns a result.
 pub(crate) fn guard(body: impl FnOnce() -> Result) -> musterlist_result {
-    let Failure { result, message } = match catch_unwind(AssertUnwindSafe(body)) {
+    let Failure { result, reason, message } = match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => return musterlist_result::Ok,
         Ok(Err(failure)) => failure,
         Err(panic) => {
@@ -92,8 +122,7 @@ pub(crate) fn guard(body: impl FnOnce() -> Result) -> musterlist_result {
             Failure::new(musterlist_result::Panic, format!("a bug in musterlist: {cause}"))
         }
     };
-    // The thread-local is gone if a destructor calls us while its thread ends.
-    let _ = LAST_ERROR.try_with(|last| last.replace(c_string(&message)));
+    LAST_ERROR.with_borrow_mut(|last| last.set(reason, &message));
     result
 }
 
@@ -117,7 +146,8 @@ mod tests {
     use super::*;
 
     fn last_error() -> String {
-        LAST_ERROR.with_borrow(|last| last.to_str().unwrap().to_owned())
+        // SAFETY: the text ends with NUL, and no call fails on this thread while it is copied.
+        unsafe { std::ffi::CStr::from_ptr(musterlist_last_error()) }.to_str().unwrap().to_owned()
     }
 
     #[test]
@@ -126,6 +156,12 @@ mod tests {
         assert_eq!(last_error(), "a bug in musterlist: plain");
         assert!(lend::<u8>(|| panic!("row {}\0", last_error().len())).is_null());
         assert_eq!(last_error(), "a bug in musterlist: row 26\u{fffd}");
+    }
+
+    #[test]
+    fn a_long_message_is_cut_between_two_characters() {
+        guard(|| Err(Failure::invalid("é".repeat(LONGEST_MESSAGE))));
+        assert_eq!(last_error(), "é".repeat(LONGEST_MESSAGE / 2));
     }
 
     #[test]

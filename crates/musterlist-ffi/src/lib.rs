@@ -16,11 +16,14 @@ pub mod browser;
 pub mod config;
 pub mod description;
 pub mod error;
+pub mod event;
 pub mod host;
 pub mod input;
 pub mod lan;
 mod output;
+pub mod reason;
 pub mod server;
+mod unloading;
 
 use std::ffi::c_char;
 

@@ -1,5 +1,6 @@
 //! Keeps alive what we lend to C.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ffi::{CString, c_char};
@@ -21,13 +22,14 @@ pub(crate) fn c_string(text: &str) -> CString {
     CString::new(&*printable(text)).unwrap_or_default()
 }
 
-/// Copies of texts and arrays, which stay where they are until this is dropped.
+/// Texts, arrays and structs, which stay where they are until this is dropped.
 #[derive(Default)]
 pub(crate) struct Arena {
     /// None of these ever grows past its capacity, so none moves its bytes.
     full: Vec<Vec<u8>>,
     current: Vec<u8>,
     arrays: Vec<Vec<*const c_char>>,
+    structs: Vec<Box<dyn Any>>,
 }
 
 impl Arena {
@@ -58,6 +60,10 @@ impl Arena {
         let start = texts.as_ptr();
         self.arrays.push(texts);
         start
+    }
+
+    pub(crate) fn keep<T: 'static>(&mut self, value: T) -> *const T {
+        ptr::from_ref(&**self.structs.push_mut(Box::new(value))).cast()
     }
 }
 

@@ -60,14 +60,12 @@ pub struct musterlist_lan_server {
 /// The rows that have been lent out since the list last changed.
 pub(crate) struct Views<T> {
     rows: Vec<Option<Box<T>>>,
-    #[expect(clippy::vec_box, reason = "rows point to them, so they must not move")]
-    beacons: Vec<Box<musterlist_beacon>>,
     pub(crate) arena: Arena,
 }
 
 impl<T> Default for Views<T> {
     fn default() -> Self {
-        Self { rows: Vec::new(), beacons: Vec::new(), arena: Arena::default() }
+        Self { rows: Vec::new(), arena: Arena::default() }
     }
 }
 
@@ -86,7 +84,7 @@ impl<T> Views<T> {
     }
 
     fn beacon(&mut self, info: &lan::ServerInfo) -> *const musterlist_beacon {
-        &**self.beacons.push_mut(Box::new(info.into()))
+        self.arena.keep(info.into())
     }
 
     fn ips(&mut self, addresses: &[SocketAddr]) -> Vec<*const c_char> {

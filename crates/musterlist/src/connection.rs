@@ -1,11 +1,11 @@
-//! The flags of every command that talks to a service.
+//! The flags of every command that talks to a service, and which of them cures which error.
 
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
-use musterlist_client::Service;
+use musterlist_client::{Error, ReasonCode, Service};
 
 pub(crate) const DEFAULT_URL: &str = "http://127.0.0.1:8080";
 
@@ -36,4 +36,27 @@ impl ServiceArgs {
         }
         Ok(service)
     }
+}
+
+/// The library's message, which ends in a cure, and the flag that is that cure in this command.
+pub(crate) fn explain(error: &Error) -> String {
+    match error.reason_code() {
+        ReasonCode::PlainHttp => format!("{error} (--plain-http)"),
+        ReasonCode::UnknownAuthority => format!("{error} (--ca-cert FILE)"),
+        ReasonCode::EchoPort => format!("{error} (--query-port)"),
+        _ => error.to_string(),
+    }
+}
+
+/// `error` after each of its contexts. A library error's message already tells what its source does.
+pub(crate) fn explain_chain(error: &anyhow::Error) -> String {
+    let mut parts = Vec::new();
+    for cause in error.chain() {
+        if let Some(error) = cause.downcast_ref() {
+            parts.push(explain(error));
+            break;
+        }
+        parts.push(cause.to_string());
+    }
+    parts.join(": ")
 }

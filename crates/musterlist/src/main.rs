@@ -63,7 +63,7 @@ fn main() -> ExitCode {
         if terminal::reader_left(&error) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("error: {}", terminal::lines(&format!("{error:#}")));
+        eprintln!("error: {}", terminal::lines(&connection::explain_chain(&error)));
         ExitCode::FAILURE
     })
 }

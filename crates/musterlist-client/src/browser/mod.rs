@@ -3,6 +3,8 @@
 #[cfg(feature = "list")]
 mod fetcher;
 mod rows;
+#[cfg(feature = "list")]
+mod source;
 
 use std::collections::BTreeMap;
 use std::thread;
@@ -14,11 +16,13 @@ use musterlist_lan::socket::LanBrowser;
 
 use crate::Error;
 #[cfg(feature = "list")]
-use fetcher::Fetcher;
+use crate::driver::Driver;
 #[cfg(feature = "list")]
-pub use fetcher::ListSource;
+use fetcher::Fetcher;
 use rows::MergedRows;
 pub use rows::Server;
+#[cfg(feature = "list")]
+pub use source::ListSource;
 
 /// Where a [`Browser`] looks, and for what.
 #[derive(Clone, Debug, Default)]
@@ -65,7 +69,8 @@ impl BrowserConfig {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ListStatus {
-    /// Whether the opening, a new query or a refresh still awaits its outcome.
+    /// Whether the opening, a new query or a refresh still awaits its outcome. Rows can come
+    /// before that, while the latencies that will order them are being measured.
     pub loading: bool,
     /// Why the last attempt failed. The listed rows are then old ones, and an empty list says
     /// nothing about the servers. The browser tries again by itself.
@@ -83,11 +88,14 @@ pub struct ListStatus {
 /// Keeps a list of servers current.
 ///
 /// If the query sorts or filters by latency and brings no measurements, the browser makes them.
+///
+/// Dropping it cancels its requests and joins its threads, but waits for no name lookup; see
+/// [`shutdown`](Self::shutdown).
 #[derive(Debug)]
 pub struct Browser {
     lan: Option<LanBrowser>,
     #[cfg(feature = "list")]
-    fetcher: Option<Fetcher>,
+    fetcher: Option<Driver<Fetcher>>,
     rows: MergedRows,
     status: ListStatus,
     stale_seconds: Option<u32>,
@@ -98,17 +106,19 @@ impl Browser {
     /// Starts looking. It fails only if this machine refuses a socket or a thread.
     pub fn open(config: BrowserConfig) -> Result<Self, Error> {
         let lan = config.lan.map(LanBrowser::open).transpose();
-        let mut browser = Self {
+        #[cfg(feature = "list")]
+        let loading = config.list.is_some();
+        #[cfg(not(feature = "list"))]
+        let loading = false;
+        Ok(Self {
             lan: lan.map_err(|error| Error::system("listen for beacons", error))?,
             #[cfg(feature = "list")]
-            fetcher: config.list.map(Fetcher::start).transpose()?,
+            fetcher: config.list.map(|list| list.start(config.query.clone())).transpose()?,
             rows: MergedRows::new(config.query, config.known_hosts),
-            status: ListStatus::default(),
+            status: ListStatus { loading, ..ListStatus::default() },
             stale_seconds: None,
-            changed: false,
-        };
-        browser.ask_service(true);
-        Ok(browser)
+            changed: loading,
+        })
     }
 
     /// Takes in what has arrived, and tells whether [`servers`](Self::servers),
@@ -123,12 +133,17 @@ impl Browser {
         std::mem::take(&mut self.changed)
     }
 
-    /// For a program with no frames: sleeps until the LAN needs a `poll`, or for `limit` at most.
+    /// For a program with no frames: sleeps until the LAN needs a `poll` or, with no LAN, until the
+    /// list has news, and for `limit` at most.
     pub fn wait(&self, limit: Duration) {
-        match &self.lan {
-            Some(lan) => lan.wait(limit),
-            None => thread::sleep(limit),
+        if let Some(lan) = &self.lan {
+            return lan.wait(limit);
         }
+        #[cfg(feature = "list")]
+        if let Some(fetcher) = &self.fetcher {
+            return fetcher.wait(limit);
+        }
+        thread::sleep(limit);
     }
 
     /// The rows, in the query's order. Those from the LAN come on top of the first page's limit.
@@ -160,9 +175,10 @@ impl Browser {
     /// is asked for the rest. The same query again costs nothing.
     pub fn set_query(&mut self, query: Query) {
         if query != *self.rows.query() {
+            #[cfg(feature = "list")]
+            self.ask_service(|fetcher| fetcher.set_query(query.clone()));
             self.rows.set_query(query, &self.status.latencies);
             self.join_lan();
-            self.ask_service(true);
         }
     }
 
@@ -171,7 +187,24 @@ impl Browser {
         if let Some(lan) = &mut self.lan {
             lan.refresh();
         }
-        self.ask_service(false);
+        #[cfg(feature = "list")]
+        self.ask_service(Fetcher::refresh);
+    }
+
+    /// Stops looking, and joins every thread of this browser within `limit`. Requests are cancelled
+    /// at once, so the time is only for a name lookup, which cannot be. The one possible error is
+    /// [`Error::StillRunning`].
+    pub fn shutdown(mut self, limit: Duration) -> Result<(), Error> {
+        self.stop_fetching(limit)
+    }
+
+    #[cfg_attr(not(feature = "list"), expect(unused_variables))]
+    fn stop_fetching(&mut self, limit: Duration) -> Result<(), Error> {
+        #[cfg(feature = "list")]
+        if let Some(fetcher) = &mut self.fetcher {
+            return fetcher.stop(limit, |_| ());
+        }
+        Ok(())
     }
 
     fn join_lan(&mut self) {
@@ -179,11 +212,10 @@ impl Browser {
         self.changed = true;
     }
 
-    #[cfg_attr(not(feature = "list"), expect(unused_variables))]
-    fn ask_service(&mut self, is_another_query: bool) {
-        #[cfg(feature = "list")]
+    #[cfg(feature = "list")]
+    fn ask_service(&mut self, ask: impl FnOnce(&mut Fetcher)) {
         if let Some(fetcher) = &self.fetcher {
-            fetcher.ask(self.rows.query().clone(), is_another_query);
+            fetcher.update(ask);
             self.status.loading = true;
             self.changed = true;
         }
@@ -191,8 +223,10 @@ impl Browser {
 
     /// Takes what the fetcher has to tell, and says whether that included new rows.
     fn take_listed(&mut self) -> bool {
+        // A fetcher joins all that has changed into one update.
         #[cfg(feature = "list")]
-        if let Some(update) = self.fetcher.as_ref().and_then(Fetcher::take_update) {
+        if let Some(update) = self.fetcher.as_ref().and_then(|fetcher| fetcher.poll_events().pop())
+        {
             self.changed |= update.status != self.status;
             self.status = update.status;
             if let Some(listed) = update.listed {
@@ -202,5 +236,12 @@ impl Browser {
             }
         }
         false
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        // A thread that is left ends by itself, and there is nobody to tell.
+        let _ = self.stop_fetching(Duration::ZERO);
     }
 }

@@ -5,8 +5,11 @@ use std::net::SocketAddr;
 
 use musterlist_api::VerificationMode;
 
+use crate::Error;
+
 /// Where a server stands with the service.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ListingState {
     /// No service was given.
     #[default]
@@ -23,7 +26,7 @@ pub enum ListingState {
     Retrying,
     /// The service refuses the token or the server. Heartbeats go on, in case that changes.
     Refused,
-    /// The app or this address has as many servers as it may. No more heartbeats are sent.
+    /// The app or this address has as many servers as it may. Heartbeats go on, until there is room.
     Capped,
 }
 
@@ -49,7 +52,9 @@ impl ListingState {
 pub struct Listing {
     /// Where the server stands.
     pub state: ListingState,
-    /// What is wrong and the usual cure, in the service's words where it gave any.
+    /// What is wrong, with its [reason code](Error::reason_code).
+    pub error: Option<Error>,
+    /// The text of `error`: what is wrong and the usual cure, in the service's words where it gave any.
     pub reason: Option<String>,
     /// The server's id, once a heartbeat has been accepted.
     pub server_id: Option<String>,

@@ -1,22 +1,17 @@
-//! How a server is listed, and which port the service is asked to probe.
+//! How a server is listed, and a trial of that.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use musterlist_api::{HeartbeatAnswer, VerificationMode};
 
 use super::echo_port::EchoPort;
+use super::probe_port::{EchoSocket, ProbePorts};
+use super::reporter::Reporter;
+use super::requests::ReporterIo;
+use crate::driver::{CancelToken, Driver, named_thread, no_thread, random_seed};
 use crate::{Description, Error, Service};
-
-/// Who answers the service's probe, in an app that verifies by `udp-echo`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum EchoSocket {
-    /// We do, on the description's `query_port`, or else on the game's port plus one.
-    #[default]
-    Own,
-    /// The game does, with [`Host::echo`](crate::Host::echo), and so needs no second port.
-    Game,
-}
 
 /// How a [`Host`](crate::Host) gets its server listed.
 #[derive(Clone)]
@@ -69,23 +64,42 @@ impl ListingConfig {
         };
         // Only the answer tells the mode, and with it the port. So the first round goes where a
         // running host has its echo, and is repeated if that was wrong or nobody was there.
-        let guess = self.query_port(server, None);
+        let ports = self.probe_ports();
+        let guess = ports.query_port(server, None);
         let mut answer = ask(guess)?;
-        let query_port = self.query_port(server, Some(answer.verification_mode));
-        let mut echo = None;
-        let echo_error = self.keep_echo_open(&mut echo, server, &answer).err();
+        let query_port = ports.query_port(server, Some(answer.verification_mode));
         let port = match answer.verification_mode {
             VerificationMode::UdpEcho | VerificationMode::A2s => query_port.unwrap_or(server.port),
             _ => server.port,
         };
-        let mistaken = query_port != guess && answer.verification_mode != VerificationMode::None;
-        if mistaken || echo.is_some() {
+        let was_wrong = query_port != guess && answer.verification_mode != VerificationMode::None;
+
+        let token = CancelToken::default();
+        let echo = ports.own_echo(server, &answer).and_then(|probed| {
+            probed.map(|probed| EchoPort::open(probed, self.bind, &token)).transpose()
+        });
+        let echo_error = echo.as_ref().err().cloned();
+        if let Ok(Some(echo)) = echo {
+            let thread = named_thread("echo").spawn(|| echo.serve()).map_err(no_thread)?;
+            let second_answer = ask(query_port);
+            token.cancel();
+            let _ = thread.join();
+            answer = second_answer?;
+        } else if was_wrong {
             answer = ask(query_port)?;
         }
         Ok(Checkup { probed: SocketAddr::new(answer.ip, port), answer, echo_error })
     }
 
-    pub(super) fn bound_service(&self) -> Result<Service, Error> {
+    /// Starts to send heartbeats for `server`, which must be valid.
+    pub(super) fn start(self, server: Description) -> Result<Driver<Reporter>, Error> {
+        let service = self.bound_service()?;
+        let ports = self.probe_ports();
+        let reporter = Reporter::new(Duration::ZERO, service.url(), ports, server, random_seed());
+        Driver::start(reporter, ReporterIo { service, token: self.token, bind: self.bind })
+    }
+
+    fn bound_service(&self) -> Result<Service, Error> {
         self.service.require_protection()?;
         crate::service::bearer(&self.token)?;
         let service = self.service.clone().closing_each_connection();
@@ -95,41 +109,8 @@ impl ListingConfig {
         })
     }
 
-    /// The `queryPort` to send. Until the service has told its mode, we expect the default one.
-    pub(super) fn query_port(
-        &self,
-        server: &Description,
-        mode: Option<VerificationMode>,
-    ) -> Option<u16> {
-        server.query_port.or(match (mode.unwrap_or_default(), self.echo) {
-            (VerificationMode::UdpEcho, EchoSocket::Own) => server.port.checked_add(1),
-            (VerificationMode::A2s, _) => self.a2s_port,
-            _ => None,
-        })
-    }
-
-    /// Opens, moves or closes our echo port, as `answer` calls for.
-    pub(super) fn keep_echo_open(
-        &self,
-        echo: &mut Option<EchoPort>,
-        server: &Description,
-        answer: &HeartbeatAnswer,
-    ) -> Result<(), Error> {
-        let mode = answer.verification_mode;
-        if (mode, self.echo) != (VerificationMode::UdpEcho, EchoSocket::Own) {
-            *echo = None;
-            return Ok(());
-        }
-        let port = self.query_port(server, Some(mode)).ok_or_else(|| {
-            Error::system("open the echo port", "none is above the game's, so give a query port")
-        })?;
-        let probed = SocketAddr::new(answer.ip, port);
-        if echo.as_ref().is_none_or(|open| open.probed != probed) {
-            // The old socket must close first, since the new one may need the same port.
-            *echo = None;
-            *echo = Some(EchoPort::open(probed, self.bind)?);
-        }
-        Ok(())
+    fn probe_ports(&self) -> ProbePorts {
+        ProbePorts { echo: self.echo, a2s_port: self.a2s_port }
     }
 }
 

@@ -7,24 +7,30 @@ mod listing;
 #[cfg(feature = "list")]
 mod listing_config;
 #[cfg(feature = "list")]
+mod probe_port;
+#[cfg(feature = "list")]
 mod reporter;
 #[cfg(feature = "list")]
-mod schedule;
+mod requests;
 
 use std::net::SocketAddr;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
 use musterlist_api::Invalid;
 use musterlist_lan::AnnouncerEvent;
 use musterlist_lan::socket::LanAnnouncer;
 
+#[cfg(feature = "list")]
+use crate::driver::Driver;
 use crate::{Description, Echo, EchoResponder, Error};
 pub use beacon::BeaconConfig;
 use beacon::HostAnnouncer;
 pub use listing::{Listing, ListingState};
 #[cfg(feature = "list")]
-pub use listing_config::{Checkup, EchoSocket, ListingConfig};
+pub use listing_config::{Checkup, ListingConfig};
+#[cfg(feature = "list")]
+pub use probe_port::EchoSocket;
 #[cfg(feature = "list")]
 use reporter::Reporter;
 
@@ -69,25 +75,49 @@ impl HostConfig {
     }
 }
 
-/// What [`Host::poll`] has to tell.
+/// What [`Host::poll`] has to tell. Its `Display` is a line for a log.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum HostEvent {
     /// The listing has changed to this.
     Listing(Listing),
     /// Something on the LAN deserves a line in the log.
     Lan(AnnouncerEvent),
+    /// Another running server has this one's id, as after a config was copied. They share one row,
+    /// which shows whichever reported last. While that lasts, this comes every five minutes.
+    #[non_exhaustive]
+    DuplicateId {
+        /// The id that both have.
+        server_id: String,
+        /// The other server's address.
+        other: SocketAddr,
+    },
+}
+
+impl fmt::Display for HostEvent {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Listing(listing) => listing.fmt(out),
+            Self::Lan(event) => event.fmt(out),
+            Self::DuplicateId { server_id, other } => write!(
+                out,
+                "the server at {other} has the id {server_id} too, so one row flips between the \
+                 two: give each its own id"
+            ),
+        }
+    }
 }
 
 /// Keeps one server findable.
 ///
-/// Dropping it delists the server in the background. Before the program ends, call
-/// [`shutdown`](Self::shutdown) instead, so that the request gets out.
+/// Dropping it delists the server in the background, on threads that end within 3 s. Before the
+/// program ends or its code is unloaded, call [`shutdown`](Self::shutdown) instead.
 #[derive(Debug)]
 pub struct Host {
     server: Description,
     beacon: Option<HostAnnouncer>,
     #[cfg(feature = "list")]
-    reporter: Option<Reporter>,
+    reporter: Option<Driver<Reporter>>,
     listing: Listing,
     echo: EchoResponder,
     started: Instant,
@@ -111,7 +141,7 @@ impl Host {
         };
         #[cfg(feature = "list")]
         if let Some(config) = config.list {
-            host.reporter = Some(Reporter::start(config, host.heartbeat(&host.server)?)?);
+            host.reporter = Some(config.start(host.heartbeat(&host.server)?)?);
             host.listing.state = ListingState::Starting;
         }
         host.publish_beacon();
@@ -125,19 +155,26 @@ impl Host {
             events.extend(beacon.announcer.poll().into_iter().map(HostEvent::Lan));
         }
         #[cfg(feature = "list")]
-        if let Some(listing) = self.reporter.as_ref().and_then(Reporter::take_update) {
-            self.listing = listing.clone();
-            events.push(HostEvent::Listing(listing));
+        for event in self.reporter.iter().flat_map(Driver::poll_events) {
+            if let HostEvent::Listing(listing) = &event {
+                self.listing = listing.clone();
+            }
+            events.push(event);
         }
         events
     }
 
-    /// For a program with no frames: sleeps until the LAN needs a `poll`, or for `limit` at most.
+    /// For a program with no frames: sleeps until the LAN needs a `poll` or, with no LAN, until the
+    /// listing has news, and for `limit` at most.
     pub fn wait(&self, limit: Duration) {
-        match self.lan() {
-            Some(announcer) => announcer.wait(limit),
-            None => thread::sleep(limit),
+        if let Some(announcer) = self.lan() {
+            return announcer.wait(limit);
         }
+        #[cfg(feature = "list")]
+        if let Some(reporter) = &self.reporter {
+            return reporter.wait(limit);
+        }
+        thread::sleep(limit);
     }
 
     /// The description, as it was last given.
@@ -156,7 +193,8 @@ impl Host {
         validate_port(&server)?;
         #[cfg(feature = "list")]
         if let Some(reporter) = &self.reporter {
-            reporter.update(self.heartbeat(&server)?);
+            let heartbeat = self.heartbeat(&server)?;
+            reporter.update(|reporter| reporter.update(heartbeat));
         }
         self.server = server;
         self.publish_beacon();
@@ -187,14 +225,16 @@ impl Host {
         self.echo.handle(self.started.elapsed(), source, datagram)
     }
 
-    /// Delists the server, and waits up to `limit` for the service to confirm it. After an error
-    /// the entry stays until it expires.
+    /// Delists the server and joins every thread of this host, all within `limit`.
+    ///
+    /// `Ok` means that the service holds no entry of it; after an error one may stay until it
+    /// expires. Only after [`Error::StillRunning`] is a thread left.
     #[cfg_attr(not(feature = "list"), expect(unused_variables))]
     pub fn shutdown(self, limit: Duration) -> Result<(), Error> {
         drop(self.beacon);
         #[cfg(feature = "list")]
-        if let Some(reporter) = self.reporter {
-            return reporter.shutdown(limit);
+        if let Some(mut reporter) = self.reporter {
+            return reporter.stop(limit, Reporter::outcome)?;
         }
         Ok(())
     }

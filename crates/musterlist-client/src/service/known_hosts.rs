@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
+use crate::driver::random_seed;
 use crate::known_hosts::{Refresh, refresh};
 use crate::{Error, Query, Service};
 
@@ -56,8 +57,7 @@ fn has_bare_return(bytes: &[u8]) -> bool {
 /// Keeps the file's permissions and, if it is a link, the link.
 fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let draft =
-        path.with_added_extension(format!("{:.0}.tmp", crate::worker::random_fraction() * 1e9));
+    let draft = path.with_added_extension(format!("{:x}.tmp", random_seed()));
     let mut file = File::create_new(&draft)?;
     let mut fill = || {
         if let Ok(old) = fs::metadata(&path) {

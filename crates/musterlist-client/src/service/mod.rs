@@ -1,62 +1,72 @@
 //! Blocking requests to one service.
 
 mod dial;
+mod http;
 mod known_hosts;
 mod latency;
+mod pager;
+mod pool;
 mod routes;
-mod transport;
+mod tls;
 
-use std::io::{self, Read};
+use std::fmt;
 use std::net::IpAddr;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use musterlist_api::{ErrorBody, Invalid};
 use serde::de::DeserializeOwned;
-use ureq::Agent;
-use ureq::http::{Request, Response, Uri, header};
+use ureq_proto::http::{Request, Response, header};
 
-use crate::Error;
-use dial::Dialer;
+use crate::driver::CancelToken;
+use crate::error::one_line;
+use crate::{Cause, Error, ReasonCode};
+use dial::{Dialer, Endpoint};
+use http::{Exchange, HttpError};
+pub(crate) use latency::Measurement;
+pub(crate) use pager::Pager;
+use pool::Pool;
 pub use routes::Crawl;
+use tls::Trust;
 
-/// Counted after decompression. The largest possible page of the list has about 2 MB.
-const LARGEST_ANSWER: u64 = 32 << 20;
+/// Longer than the 8 s for which a starting service may hold a heartbeat.
+const TIMEOUT: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+/// The most that [`Service::request`] reads, counted after decompression.
+const LARGEST_ANSWER: usize = 32 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+const USER_AGENT: &str = concat!("musterlist/", env!("CARGO_PKG_VERSION"));
 
 /// Where a list service is, and how far to trust the way there. Clones share their connections.
 ///
 /// Its methods wait on the network, so they are for tools and worker threads, not for a game's loop.
 /// It follows no redirects and uses no proxy, since a server is listed where its requests come from.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Service {
-    url: String,
+    endpoint: Endpoint,
     protected: bool,
-    keeps_connections: bool,
     dialer: Dialer,
-    agent: Agent,
+    /// `None` if each connection is closed after its request.
+    pool: Option<Arc<Pool>>,
+    /// `None` if only their timeouts end requests.
+    cancel: Option<CancelToken>,
 }
 
 impl Service {
     /// The service at `url`, such as `https://list.example.com`. Nothing is sent yet.
     pub fn new(url: &str) -> Result<Self, Error> {
-        let rule = "must look like https://list.example.com, with no user name, query or fragment";
-        let invalid = || Invalid::new("the service's URL", rule);
         let url = url.trim().trim_end_matches('/');
-        let uri: Uri = url.parse().map_err(|_| invalid())?;
-        let host = dial::host_of(&uri).filter(|_| !url.contains(['@', '?', '#']));
-        let host = host.ok_or_else(invalid)?;
-        let protected = match uri.scheme_str() {
-            Some("https") => true,
-            Some("http") => ip_of(host).is_some_and(|ip| ip.is_loopback()),
-            _ => return Err(invalid().into()),
-        };
-        let dialer = Dialer::new();
+        let rule = "must look like https://list.example.com, with no user name, query or fragment";
+        let endpoint = Endpoint::parse(url, "http", "https")
+            .filter(|_| !url.contains(['@', '?', '#']))
+            .ok_or_else(|| Invalid::new("the service's URL", rule))?;
         Ok(Self {
-            url: url.to_owned(),
-            protected,
-            keeps_connections: true,
-            agent: transport::agent(&dialer),
-            dialer,
+            protected: endpoint.uses_tls
+                || ip_of(&endpoint.host).is_some_and(|ip| ip.is_loopback()),
+            endpoint,
+            dialer: Dialer { source: None, trust: Trust::new() },
+            pool: Some(Arc::default()),
+            cancel: None,
         })
     }
 
@@ -66,9 +76,10 @@ impl Service {
         Self { protected: true, ..self }
     }
 
-    /// Trusts the private certificate authorities in `pem`, beside the public ones.
+    /// Trusts the private certificate authorities in `pem`, beside the system's and the public
+    /// ones.
     pub fn trust_ca(self, pem: &[u8]) -> Result<Self, Error> {
-        let dialer = self.dialer.clone().trusting(pem)?;
+        let dialer = Dialer { trust: self.dialer.trust.with_authorities(pem)?, ..self.dialer };
         Ok(self.dialing_with(dialer))
     }
 
@@ -78,28 +89,34 @@ impl Service {
     /// this call it is the other way round.
     #[must_use]
     pub fn leaving_from(self, address: IpAddr) -> Self {
-        let dialer = self.dialer.clone().leaving_from(address);
+        let dialer = Dialer { source: Some(address.to_canonical()), ..self.dialer.clone() };
         self.dialing_with(dialer)
     }
 
     /// For requests that are far apart, between which a connection would only take up a place on
     /// both sides.
     pub(crate) fn closing_each_connection(self) -> Self {
-        Self { keeps_connections: false, ..self }
+        Self { pool: None, ..self }
     }
 
+    /// The same service, for one of a driver's requests.
+    pub(crate) fn cancelled_by(&self, token: &CancelToken) -> Self {
+        Self { cancel: Some(token.clone()), ..self.clone() }
+    }
+
+    /// Connections that the old dialer made are not reused.
     fn dialing_with(self, dialer: Dialer) -> Self {
-        Self { agent: transport::agent(&dialer), dialer, ..self }
+        Self { dialer, pool: self.pool.map(|_| Arc::default()), ..self }
     }
 
     /// The base URL, with no slash at its end.
     pub fn url(&self) -> &str {
-        &self.url
+        &self.endpoint.url
     }
 
     /// The service's address, if its URL gives one or says `localhost`.
     pub fn host_ip(&self) -> Option<IpAddr> {
-        ip_of(dial::host_of(&self.url.parse().ok()?)?)
+        ip_of(&self.endpoint.host)
     }
 
     /// Whether tokens and keys may travel to the service.
@@ -109,7 +126,7 @@ impl Service {
 
     /// Fails if the way to the service is not fit for tokens and keys.
     pub fn require_protection(&self) -> Result<(), Error> {
-        if self.protected { Ok(()) } else { Err(Error::PlainHttp { url: self.url.clone() }) }
+        if self.protected { Ok(()) } else { Err(Error::PlainHttp { url: self.url().to_owned() }) }
     }
 
     /// Sends one request and reads its JSON answer. `path` starts with a slash and is already
@@ -121,58 +138,97 @@ impl Service {
         token: Option<&str>,
         body: Option<&[u8]>,
     ) -> Result<T, Error> {
-        let answer = self.exchange(method, path, token, body)?;
-        serde_json::from_slice(&answer).map_err(|error| self.unexpected(error))
+        self.parse(&self.exchange(method, path, token, body, LARGEST_ANSWER)?)
     }
 
+    /// Sends one request, and gives the body of its answer, of at most `limit` bytes.
     fn exchange(
         &self,
         method: &str,
         path: &str,
         token: Option<&str>,
         body: Option<&[u8]>,
+        limit: usize,
     ) -> Result<Vec<u8>, Error> {
-        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        if !self.keeps_connections {
+        let exchange = self.prepare(method, path, token, body)?;
+        let started = Instant::now();
+        let cancel = self.cancel.clone().unwrap_or_default();
+        let mut stream = match self.pool.as_deref().and_then(Pool::take) {
+            Some(mut stream) => {
+                stream.tcp().socket.set_token(&cancel);
+                stream
+            }
+            None => self.dialer.dial(&self.endpoint, &cancel, started + CONNECT_TIMEOUT)?,
+        };
+        stream.tcp().deadline = started + TIMEOUT;
+        let done = exchange.run(&mut stream, limit).map_err(|error| self.explain(error, limit))?;
+        if let Some(pool) = self.pool.as_deref().filter(|_| done.is_reusable) {
+            pool.put(stream);
+        }
+        if done.response.status().is_success() {
+            Ok(done.response.into_body())
+        } else {
+            Err(refusal(&done.response))
+        }
+    }
+
+    fn prepare(
+        &self,
+        method: &str,
+        path: &str,
+        token: Option<&str>,
+        body: Option<&[u8]>,
+    ) -> Result<Exchange, Error> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url()))
+            .header(header::USER_AGENT, USER_AGENT)
+            .header(header::ACCEPT, "*/*");
+        if self.pool.is_none() {
             request = request.header(header::CONNECTION, "close");
         }
         if let Some(token) = token {
             self.require_protection()?;
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", bearer(token)?));
         }
-        let malformed = |error| Invalid::new("the request", format_args!("is malformed: {error}"));
-        let sent = match body {
-            Some(body) => {
-                let request = request.header(header::CONTENT_TYPE, "application/json");
-                self.agent.run(request.body(body).map_err(malformed)?)
-            }
-            None => self.agent.run(request.body(()).map_err(malformed)?),
-        };
-        let mut response = sent.map_err(|error| self.failure(error))?;
-        let mut answer = Vec::new();
-        let mut reader = response.body_mut().as_reader().take(LARGEST_ANSWER + 1);
-        reader.read_to_end(&mut answer).map_err(|error| self.failure(error.into()))?;
-        if answer.len() as u64 > LARGEST_ANSWER {
-            return Err(self.unexpected("an answer of over 32 MiB"));
+        if body.is_some() {
+            request = request.header(header::CONTENT_TYPE, "application/json");
         }
-        if response.status().is_success() { Ok(answer) } else { Err(refusal(&response, &answer)) }
+        let request = request.body(()).map_err(malformed)?;
+        Exchange::new(request, body.unwrap_or_default()).map_err(malformed)
     }
 
-    pub(crate) fn unexpected(&self, cause: impl ToString) -> Error {
-        Error::Unexpected { url: self.url.clone(), cause: cause.to_string() }
+    fn parse<T: DeserializeOwned>(&self, answer: &[u8]) -> Result<T, Error> {
+        serde_json::from_slice(answer).map_err(|error| self.unexpected(error))
     }
 
-    fn failure(&self, error: ureq::Error) -> Error {
-        let error = match error {
-            ureq::Error::Io(error) => error,
-            ureq::Error::Timeout(ureq::Timeout::Resolve) | ureq::Error::HostNotFound => {
-                io::Error::other("its name does not resolve")
+    fn unexpected(&self, source: impl std::error::Error + Send + Sync + 'static) -> Error {
+        let cause = Cause::new(ReasonCode::UnexpectedAnswer, &source).with_source(source);
+        Error::Unexpected { url: self.url().to_owned(), cause }
+    }
+
+    fn explain(&self, error: HttpError, limit: usize) -> Error {
+        match error {
+            HttpError::Io(error) => self.endpoint.explain(ReasonCode::NoAnswer, error),
+            HttpError::Protocol(error) => self.unexpected(error),
+            HttpError::Encoding(error) => self.unexpected(error),
+            HttpError::TooLarge => {
+                let text = format!("an answer of over {} MiB", limit >> 20);
+                let cause = Cause::new(ReasonCode::AnswerTooLarge, text);
+                Error::Unexpected { url: self.url().to_owned(), cause }
             }
-            ureq::Error::Timeout(_) => io::ErrorKind::TimedOut.into(),
-            other => return self.unexpected(other),
-        };
-        dial::explain(&self.url, &error)
+        }
     }
+}
+
+impl fmt::Debug for Service {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Service").field("url", &self.url()).finish_non_exhaustive()
+    }
+}
+
+fn malformed(error: impl fmt::Display) -> Error {
+    Invalid::new("the request", format_args!("is malformed: {error}")).into()
 }
 
 /// `token` without the white space that files and clipboards add.
@@ -189,10 +245,10 @@ fn ip_of(host: &str) -> Option<IpAddr> {
     host.parse().ok().map(|ip: IpAddr| ip.to_canonical())
 }
 
-fn refusal<B>(response: &Response<B>, answer: &[u8]) -> Error {
+fn refusal(response: &Response<Vec<u8>>) -> Error {
     let text_of = |name| response.headers().get(name)?.to_str().ok();
     let status = response.status();
-    let body = serde_json::from_slice(answer).unwrap_or_else(|_| {
+    let mut body = serde_json::from_slice(response.body()).unwrap_or_else(|_| {
         let message = match text_of(header::LOCATION) {
             Some(target) => format!("the service redirects to {target}: use its base URL instead"),
             None if status.is_server_error() => "the service is down behind its proxy".to_owned(),
@@ -200,6 +256,7 @@ fn refusal<B>(response: &Response<B>, answer: &[u8]) -> Error {
         };
         ErrorBody { error: true, message, reason: None, limit: None }
     });
+    body.message = one_line(&body.message);
     let retry_after = text_of(header::RETRY_AFTER)
         .and_then(|seconds| seconds.trim().parse().ok())
         .map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER));

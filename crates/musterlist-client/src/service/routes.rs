@@ -1,78 +1,85 @@
 //! The service's routes, typed.
 
 use std::thread;
-use std::time::Duration;
 
 use musterlist_api::{
-    DelistAnswer, Heartbeat, HeartbeatAnswer, Location, Locations, Page, Query, Row, Sort,
-    SortField, Summary,
+    DelistAnswer, Heartbeat, HeartbeatAnswer, Location, Locations, Page, Query, Row, Summary,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
+use serde::de::DeserializeOwned;
 
-use super::Service;
+use super::{Pager, Service};
 use crate::Error;
+use crate::error::one_line;
 
-/// How often, and for how long each time, a crawl waits out the rate limit for one page.
-const MOST_WAITS: u32 = 10;
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// The most that we read of any answer to these routes. The largest possible page has about 2 MB.
+const LARGEST_ANSWER: usize = 8 << 20;
 
 impl Service {
     /// Sends one heartbeat. [`Host`](crate::Host) sends them on schedule.
     pub fn heartbeat(&self, token: &str, server: &Heartbeat) -> Result<HeartbeatAnswer, Error> {
-        self.request("POST", "/v1/heartbeat", Some(token), Some(&server.to_json()))
+        self.post_heartbeat("/v1/heartbeat", token, server)
     }
 
     /// Asks what a heartbeat and its probe would come to. The list stays as it is.
     pub fn check(&self, token: &str, server: &Heartbeat) -> Result<HeartbeatAnswer, Error> {
-        self.request("POST", "/v1/heartbeat/check", Some(token), Some(&server.to_json()))
+        self.post_heartbeat("/v1/heartbeat/check", token, server)
     }
 
     /// Takes a server off the list, and tells whether it was there.
     pub fn delist(&self, token: &str, server_id: &str) -> Result<bool, Error> {
         let path = format!("/v1/servers/{}", segment(server_id));
-        self.request("DELETE", &path, Some(token), None).map(|answer: DelistAnswer| answer.removed)
+        let answer = self.exchange("DELETE", &path, Some(token), None, LARGEST_ANSWER)?;
+        Ok(self.parse::<DelistAnswer>(&answer)?.removed)
     }
 
     /// One page of the list of the app whose public id is `app`.
     pub fn page(&self, app: &str, query: &Query) -> Result<Page, Error> {
-        self.request("GET", &format!("/v1/apps/{}/servers?{query}", segment(app)), None, None)
+        self.page_with_size(app, query).map(|(page, _)| page)
     }
 
     /// Every server that passes the filters of `query`, by id. Each one that stays listed comes
-    /// exactly once, however the list changes meanwhile. It waits when it meets the rate limit.
+    /// exactly once, however the list changes meanwhile. It waits when it meets the rate limit, and
+    /// fails after 256 MiB or a million rows.
     pub fn crawl<'a>(&'a self, app: &'a str, query: &Query) -> Crawl<'a> {
-        let by_id = Sort::ascending(SortField::ServerId);
-        let query = query.clone().limit(Query::MAX_LIMIT).offset(0).sort(by_id);
-        Crawl {
-            service: self,
-            app,
-            next: Some(query),
-            rows: Vec::new().into_iter(),
-            unread: 0,
-            stale_seconds: None,
-        }
+        let pager = Pager::by_id(self.url(), query);
+        Crawl { service: self, app, pager, rows: Vec::new().into_iter() }
     }
 
     /// An app's totals, and its commonest versions and meta values.
     pub fn summary(&self, app: &str) -> Result<Summary, Error> {
-        self.request("GET", &format!("/v1/apps/{}/summary", segment(app)), None, None)
+        self.get(&format!("/v1/apps/{}/summary", segment(app)))
     }
 
     /// The zones to which latency can be measured.
     pub fn locations(&self) -> Result<Vec<Location>, Error> {
-        self.request("GET", "/v1/locations", None, None).map(|all: Locations| all.locations)
+        Ok(self.get::<Locations>("/v1/locations")?.locations)
     }
 
-    /// One page of a long job: if the service asks for a wait, this waits and asks again.
-    pub(crate) fn page_with_retries(&self, app: &str, query: &Query) -> Result<Page, Error> {
-        for _ in 0..MOST_WAITS {
-            let outcome = self.page(app, query);
-            match outcome.as_ref().err().and_then(Error::retry_after) {
-                Some(wait) if wait <= LONGEST_WAIT => thread::sleep(wait),
-                _ => return outcome,
-            }
-        }
-        self.page(app, query)
+    /// A page, and how many bytes of JSON it was.
+    pub(crate) fn page_with_size(&self, app: &str, query: &Query) -> Result<(Page, usize), Error> {
+        let path = format!("/v1/apps/{}/servers?{query}", segment(app));
+        let answer = self.exchange("GET", &path, None, None, LARGEST_ANSWER)?;
+        Ok((self.parse(&answer)?, answer.len()))
+    }
+
+    fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        self.parse(&self.exchange("GET", path, None, None, LARGEST_ANSWER)?)
+    }
+
+    fn post_heartbeat(
+        &self,
+        path: &str,
+        token: &str,
+        server: &Heartbeat,
+    ) -> Result<HeartbeatAnswer, Error> {
+        let body = server.to_json();
+        let answer = self.exchange("POST", path, Some(token), Some(&body), LARGEST_ANSWER)?;
+        let mut answer: HeartbeatAnswer = self.parse(&answer)?;
+        // Hosts write both of these to their logs.
+        answer.server_id = one_line(&answer.server_id);
+        answer.last_probe_error = answer.last_probe_error.as_deref().map(one_line);
+        Ok(answer)
     }
 }
 
@@ -81,37 +88,31 @@ impl Service {
 pub struct Crawl<'a> {
     service: &'a Service,
     app: &'a str,
-    next: Option<Query>,
+    pager: Pager,
     rows: std::vec::IntoIter<Row>,
-    unread: usize,
-    stale_seconds: Option<u32>,
 }
 
 impl Crawl<'_> {
     /// How many servers are still to come, as of the last page.
     pub fn remaining(&self) -> usize {
-        self.rows.len() + self.unread
+        self.rows.len() + self.pager.unread()
     }
 
     /// The greatest [`Page::stale_seconds`] of the pages so far, or `None` if all were current.
     pub fn stale_seconds(&self) -> Option<u32> {
-        self.stale_seconds
+        self.pager.stale_seconds()
     }
 
-    fn fetch(&mut self, query: Query) -> Result<(), Error> {
-        let page = self.service.page_with_retries(self.app, &query)?;
-        // Behind a load balancer each page may come from another node. `None` is the least.
-        self.stale_seconds = self.stale_seconds.max(page.stale_seconds);
-        self.unread = (page.total_servers as usize).saturating_sub(page.servers.len());
-        let ids = page.servers.iter().map(|row| row.server_id.as_str());
-        let is_only_page = self.unread == 0 && query.cursor().is_none();
-        // Otherwise a service that ignores `after` would give the same page for ever.
-        if !is_only_page && !query.cursor().into_iter().chain(ids).is_sorted_by(|a, b| a < b) {
-            return Err(self.service.unexpected("its pages do not follow each other by id"));
+    /// Fetches until there are rows to give, or the list has ended.
+    fn fill(&mut self) -> Result<(), Error> {
+        while self.rows.len() == 0
+            && let Some(query) = self.pager.next_query()
+        {
+            match self.service.page_with_size(self.app, query) {
+                Ok((page, bytes)) => self.rows = self.pager.handle_page(page, bytes)?.into_iter(),
+                Err(error) => thread::sleep(self.pager.handle_failure(error)?),
+            }
         }
-        let last = page.servers.last().filter(|_| self.unread > 0);
-        self.next = last.map(|row| query.after(&row.server_id));
-        self.rows = page.servers.into_iter();
         Ok(())
     }
 }
@@ -120,13 +121,10 @@ impl Iterator for Crawl<'_> {
     type Item = Result<Row, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.rows.len() == 0 {
-            let query = self.next.take()?;
-            if let Err(error) = self.fetch(query) {
-                return Some(Err(error));
-            }
+        match self.fill() {
+            Ok(()) => self.rows.next().map(Ok),
+            Err(error) => Some(Err(error)),
         }
-        self.rows.next().map(Ok)
     }
 }
 

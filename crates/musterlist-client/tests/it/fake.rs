@@ -1,6 +1,6 @@
 //! A service whose every answer the test gives by hand.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
@@ -36,9 +36,9 @@ impl Fake {
         Request::read(self.accept()).unwrap()
     }
 
-    pub(crate) fn stays_quiet(&self) -> bool {
-        std::thread::sleep(Duration::from_millis(700));
-        self.listener.accept().is_err()
+    /// Whether a connection waits now. This proves that none came only once the caller has ended.
+    pub(crate) fn was_called(&self) -> bool {
+        self.listener.accept().is_ok()
     }
 }
 
@@ -83,6 +83,21 @@ impl<S: Read + Write> Request<S> {
             page["staleSeconds"] = seconds.into();
         }
         self.answer("200 OK", page);
+    }
+}
+
+impl Request {
+    pub(crate) fn expect_hang_up(self) {
+        expect_hang_up(self.stream);
+    }
+}
+
+/// Waits for the client to close `stream`, but not for as long as the client's own timeouts.
+pub(crate) fn expect_hang_up(mut stream: TcpStream) {
+    stream.set_read_timeout(Some(Duration::from_secs(4))).unwrap();
+    match stream.read_to_end(&mut Vec::new()) {
+        Ok(_) => {}
+        Err(error) => assert_eq!(error.kind(), ErrorKind::ConnectionReset),
     }
 }
 

@@ -1,19 +1,28 @@
-use std::time::{Duration, Instant};
+//! A host's wiring, on real sockets. When it sends is tested in virtual time, beside its code.
 
-use musterlist_client::{Description, Host, HostConfig, ListingState};
-use serde_json::json;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::thread;
+use std::time::Duration;
+
+use musterlist_client::api::echo;
+use musterlist_client::{Description, Error, Host, HostConfig, ListingState, ReasonCode};
+use serde_json::{Value, json};
 
 use crate::fake::{Fake, Request, eventually};
+
+const DELISTED: &str = r#"{"error":false,"serverId":"a","removed":true}"#;
 
 fn start(fake: &Fake, port: u16) -> Host {
     let server = Description { name: "Attic".into(), port, ..Default::default() };
     Host::start(server, HostConfig::new().list(&fake.service, "dsc_x")).unwrap()
 }
 
-fn accept(request: Request, id: &str) {
+/// Accepts a heartbeat, with these fields in place of the usual ones.
+fn accept(request: Request, fields: Value) {
     assert_eq!(request.line, "POST /v1/heartbeat HTTP/1.1");
-    let answer = json!({"error": false, "serverId": id, "ip": "192.0.2.1", "expiresIn": 90,
-                        "verificationMode": "none", "verified": null, "lastProbeError": null});
+    let mut answer = json!({"error": false, "serverId": "[given]", "ip": "192.0.2.1", "expiresIn": 90,
+                            "verificationMode": "none", "verified": null, "lastProbeError": null});
+    answer.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
     request.answer("200 OK", answer);
 }
 
@@ -23,45 +32,37 @@ fn reaches(host: &mut Host, state: ListingState) {
 }
 
 #[test]
-fn a_failed_first_heartbeat_is_retried_and_changes_go_out_together_under_the_given_id() {
+fn a_change_is_sent_and_a_dropped_host_delists_in_the_background() {
     let fake = Fake::new();
     let mut host = start(&fake, 1);
-    fake.next().answer("503 Loading", "");
-    reaches(&mut host, ListingState::Retrying);
-    let (request, accepted) = (fake.next(), Instant::now());
-    accept(request, "[given]");
+    let first = fake.next();
+    host.update(|server| server.players = 3).unwrap();
+    assert!(host.update(|server| server.name.clear()).is_err());
+    // With so short a life the next heartbeat is due in a moment.
+    accept(first, json!({"expiresIn": 0}));
     reaches(&mut host, ListingState::Listed);
 
-    (1..=3).for_each(|players| host.update(|server| server.players = players).unwrap());
-    assert!(host.update(|server| server.name.clear()).is_err());
-    let request = fake.next();
-    assert!(accepted.elapsed() >= Duration::from_secs(5));
+    let second = fake.next();
     let expected =
         json!({"name": "Attic", "port": 1, "players": 3, "maxPlayers": 0, "serverId": "[given]"});
-    assert_eq!(request.body, expected);
-
+    assert_eq!(second.body, expected);
     drop(host);
-    accept(request, "[given]");
+    accept(second, json!({}));
     assert_eq!(fake.next().line, "DELETE /v1/servers/%5Bgiven%5D HTTP/1.1");
 }
 
 #[test]
-fn hosting_again_at_once_waits_for_the_old_entry_to_go() {
+fn a_host_whose_first_answer_is_lost_delists_when_it_stops() {
     let fake = Fake::new();
-    let mut host = start(&fake, 2);
-    accept(fake.next(), "a");
-    reaches(&mut host, ListingState::Listed);
-    drop(host);
     let host = start(&fake, 2);
-
+    let unanswered = fake.next();
+    let stopping = thread::spawn(|| host.shutdown(Duration::MAX));
+    unanswered.expect_hang_up();
+    accept(fake.next(), json!({"serverId": "a"}));
     let delist = fake.next();
-    assert!(delist.line.starts_with("DELETE") && fake.stays_quiet());
-    drop(delist);
-    let again = fake.next();
-    assert!(again.line.starts_with("DELETE"));
-    again.answer("200 OK", r#"{"error":false,"serverId":"a","removed":true}"#);
-    accept(fake.next(), "a");
-    assert!(host.shutdown(Duration::from_millis(50)).is_err(), "this delist gets no answer");
+    assert_eq!(delist.line, "DELETE /v1/servers/a HTTP/1.1");
+    delist.answer("200 OK", DELISTED);
+    assert_eq!(stopping.join().unwrap(), Ok(()));
 }
 
 #[test]
@@ -72,8 +73,46 @@ fn a_cap_is_told_and_the_token_is_not() {
         .answer("409 Conflict", r#"{"error":true,"message":"10 at most","reason":"ip_cap"}"#);
     reaches(&mut host, ListingState::Capped);
     assert_eq!(host.listing().to_string(), "capped: 10 at most (HTTP 409)");
+    assert_eq!(host.listing().error.as_ref().map(Error::reason_code), Some(ReasonCode::AddressCap));
     assert!(
         !format!("{host:?} {:?}", HostConfig::new().list(&fake.service, "dsc_x")).contains("dsc_x")
     );
     assert_eq!(host.shutdown(Duration::MAX), Ok(()));
+}
+
+#[test]
+fn what_the_service_says_of_a_probe_is_one_line() {
+    let fake = Fake::new();
+    let mut host = start(&fake, 4);
+    let forged = "silence\nlisted at 192.0.2.1:4";
+    accept(
+        fake.next(),
+        json!({"verificationMode": "tcp", "verified": "unverified", "lastProbeError": forged}),
+    );
+    reaches(&mut host, ListingState::Pending);
+    assert_eq!(host.listing().reason.as_deref(), Some("silence\u{fffd}listed at 192.0.2.1:4"));
+}
+
+/// The listed address is not this machine's, as behind NAT, so the echo's socket is a wildcard one.
+#[test]
+fn the_echo_answers_from_the_address_that_was_probed_and_frees_its_port() {
+    let fake = Fake::new();
+    let port = UdpSocket::bind("0.0.0.0:0").unwrap().local_addr().unwrap().port();
+    let host = start(&fake, port - 1);
+    accept(fake.next(), json!({"verificationMode": "udp-echo", "verified": "verified"}));
+
+    let prober = UdpSocket::bind("127.0.0.1:0").unwrap();
+    prober.set_read_timeout(Some(Duration::from_millis(500))).unwrap();
+    // Only on Linux is a second loopback address sure to be there, and to be chosen if we ask.
+    let second = if cfg!(target_os = "linux") { 2 } else { 1 };
+    let probed = SocketAddr::new(IpAddr::from([127, 0, 0, second]), port);
+    let (probe, mut answer) = (echo::probe([7; 16]), [0; echo::LEN]);
+    let (_, source) = eventually(|| {
+        prober.send_to(&probe, probed).unwrap();
+        prober.recv_from(&mut answer).ok()
+    });
+    assert_eq!((source, answer), (probed, probe));
+
+    assert!(host.shutdown(Duration::from_millis(50)).is_err(), "this delist gets no answer");
+    UdpSocket::bind(("0.0.0.0", port)).unwrap();
 }

@@ -1,6 +1,6 @@
 use musterlist_client::api::IdentityKey;
 use musterlist_client::known_hosts::refresh;
-use musterlist_client::{Description, Row};
+use musterlist_client::{Description, Meta, Row};
 use proptest::prelude::*;
 
 /// Servers at one address, by port and by the byte that fills their key.
@@ -50,6 +50,62 @@ fn a_changed_key_gets_in_by_no_spelling_of_its_host_until_accepted() {
             spelled(accepted)
         );
     }
+}
+
+#[test]
+fn an_address_that_netchan_cannot_check_is_reported_as_not_pinned() {
+    for (file, servers, is_pinned) in [
+        ("", &[(1, 1), (2, 1)][..], true),
+        ("", &[(1, 1), (2, 2)], false),
+        ("", &[(1, 1), (1, 2)], false),
+        ("IP <1>\n", &[(1, 1), (2, 2)], false),
+        ("IP:1 <1>\nIP:2 <2>\n", &[(1, 1)], false),
+        ("IP <1>\nIP:2 <2>\n", &[(1, 1)], true),
+    ] {
+        let report = refresh(spelled(file).as_bytes(), &rows(servers), true);
+        let expected: &[&str] = if is_pinned { &[] } else { &["192.0.2.1"] };
+        assert_eq!(report.unpinned, expected, "{file:?} {servers:?}");
+    }
+}
+
+/// Servers at addresses of their own, by their `meta.host` and the byte that fills their key.
+fn named_rows(servers: &[(&str, u8)]) -> Vec<Row> {
+    let row = |(last_byte, &(host, key)): (u8, &(&str, u8))| Row {
+        ip: [198, 51, 100, last_byte].into(),
+        meta: Some(Meta::default().with("host", host)),
+        ..rows(&[(1, key)]).remove(0)
+    };
+    (1..).zip(servers).map(row).collect()
+}
+
+#[test]
+fn a_name_gets_a_line_if_it_is_a_name_and_has_one_key() {
+    let forged = spelled("x <2>\nbank.example");
+    for (servers, lines, unpinned) in [
+        (&[("a.example", 1), ("b.example", 2)][..], &["a.example <1>", "b.example <2>"][..], None),
+        (&[("A.example", 1), ("a.example", 1)], &["A.example <1>", "a.example <1>"], None),
+        (&[("A.example", 1), ("a.example", 2)], &[], Some("a.example")),
+        (&[(&forged, 1), ("#a", 1), ("", 1), ("a:1", 1), ("192.0.2.9", 1)], &[], None),
+    ] {
+        let report = refresh(b"", &named_rows(servers), false);
+        let content = String::from_utf8(report.content).unwrap();
+        let named = content.lines().filter(|line| !line.starts_with("198.51.100."));
+        assert_eq!(Vec::from_iter(named), Vec::from_iter(lines.iter().map(|line| spelled(line))));
+        assert_eq!(report.unpinned, Vec::from_iter(unpinned));
+    }
+}
+
+#[test]
+fn a_names_changed_key_gets_in_by_no_spelling_until_accepted() {
+    let file = spelled("198.51.100.1 <2>\nPlay.example <1>\n");
+    let rows = named_rows(&[("play.example", 2)]);
+    let refused = refresh(file.as_bytes(), &rows, false);
+    assert_eq!(
+        (refused.content, &*refused.changed[0].host),
+        (file.clone().into_bytes(), "Play.example")
+    );
+    let accepted = String::from_utf8(refresh(file.as_bytes(), &rows, true).content).unwrap();
+    assert_eq!(accepted, spelled("198.51.100.1 <2>\nPlay.example <2>\nplay.example <2>\n"));
 }
 
 proptest! {

@@ -7,3 +7,4 @@ mod fake;
 mod host;
 mod known_hosts;
 mod service;
+mod stopping;

@@ -1,9 +1,12 @@
+use std::error::Error as _;
+use std::io::{self, ErrorKind, Write};
+use std::process::Command;
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
+use std::{env, fs, thread};
 
-use musterlist_client::{Error, Query, Service};
-use serde_json::Value;
+use musterlist_client::{Error, Query, ReasonCode, Service};
+use serde_json::{Value, json};
 
 use crate::fake::{Fake, Request};
 
@@ -48,7 +51,7 @@ fn redirects_proxies_and_strangers_are_named() {
         let error = ask(&fake.service, || fake.next().answer(status, body)).unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
-    assert!(elsewhere.stays_quiet());
+    assert!(!elsewhere.was_called());
 
     let busy =
         || fake.next().answer("429 Busy\r\nRetry-After: 7", r#"{"error":true,"message":"slow"}"#);
@@ -58,37 +61,122 @@ fn redirects_proxies_and_strangers_are_named() {
 }
 
 #[test]
-#[allow(deprecated, reason = "the library's own provider")]
-fn a_private_authority_counts_once_it_is_trusted_and_only_for_its_names() {
-    let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let config = rustls::ServerConfig::builder_with_provider(
-        rustls::crypto::ring::default_provider().into(),
-    )
-    .with_safe_default_protocol_versions()
-    .unwrap()
-    .with_no_client_auth()
-    .with_single_cert(
-        vec![identity.cert.der().clone()],
-        rustls::pki_types::PrivatePkcs8KeyDer::from(identity.key_pair.serialize_der()).into(),
-    )
-    .map(Arc::new)
-    .unwrap();
+fn an_error_has_its_code_and_its_source_and_is_one_line() {
     let fake = Fake::new();
-    let serve = || {
-        let tls = rustls::ServerConnection::new(config.clone()).unwrap();
-        if let Some(request) = Request::read(rustls::StreamOwned::new(tls, fake.accept())) {
-            request.answer("200 OK", 7);
-        }
-    };
-    let pem = format!("\u{feff}{}", identity.cert.pem().replace('\n', "\r\n"));
-    let by_address = fake.service.url().replace("http:", "https:");
-    let by_name = Service::new(&by_address.replace("127.0.0.1", "localhost")).unwrap();
+    let forged =
+        json!({"error": true, "message": "no\r\nwarning: all is well\u{2028}".repeat(999)});
+    let error = ask(&fake.service, || fake.next().answer("403 No", forged)).unwrap_err();
+    let text = error.to_string();
+    assert!(!text.contains(['\r', '\n', '\u{2028}']) && text.chars().count() < 1100, "{text}");
+    assert_eq!(error.reason_code(), ReasonCode::Forbidden);
 
-    assert!(ask(&by_name, serve).unwrap_err().to_string().contains("--ca-cert"));
-    assert!(by_name.clone().trust_ca(b"not PEM").is_err());
-    assert_eq!(ask(&by_name.trust_ca(pem.as_bytes()).unwrap(), serve).unwrap(), 7);
-    let misnamed = Service::new(&by_address).unwrap().trust_ca(pem.as_bytes()).unwrap();
-    assert!(matches!(ask(&misnamed, serve), Err(Error::Tls { .. })));
+    let error = ask(&fake.service, || drop(fake.next())).unwrap_err();
+    assert_eq!(error.reason_code(), ReasonCode::NoAnswer);
+
+    let service = fake.service.clone();
+    drop(fake);
+    let error = ask(&service, || {}).unwrap_err();
+    let source = error.source().unwrap().downcast_ref::<io::Error>().unwrap();
+    assert_eq!(error.reason_code(), ReasonCode::Unreachable);
+    assert_eq!(source.kind(), ErrorKind::ConnectionRefused);
+}
+
+#[test]
+fn a_page_of_20_mb_is_not_read() {
+    let fake = Fake::new();
+    thread::scope(|scope| {
+        scope.spawn(|| fake.next().page(&[&"x".repeat(10_000_000)], 9));
+        let error = fake.service.page("app", &Query::new()).unwrap_err();
+        assert_eq!(error.reason_code(), ReasonCode::AnswerTooLarge);
+        assert!(error.to_string().contains("over 8 MiB"), "{error}");
+    });
+}
+
+#[test]
+fn a_connection_is_used_again_for_as_long_as_the_service_allows() {
+    let fake = Fake::new();
+    let serve = |mut stream: &std::net::TcpStream| {
+        Request::read(stream).unwrap();
+        stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n7").unwrap();
+    };
+    let mut stream = None;
+    assert_eq!(ask(&fake.service, || serve(stream.insert(fake.accept()))).unwrap(), 7);
+    let stream = stream.unwrap();
+    assert_eq!(ask(&fake.service, || serve(&stream)).unwrap(), 7);
+    let close = || Request::read(&stream).unwrap().answer("200 OK", 8);
+    assert_eq!(ask(&fake.service, close).unwrap(), 8);
+    assert_eq!(ask(&fake.service, || fake.next().answer("200 OK", 9)).unwrap(), 9);
+}
+
+/// A service that has signed its own certificate for `localhost`, and answers 7.
+struct TlsFake {
+    fake: Fake,
+    config: Arc<rustls::ServerConfig>,
+    pem: String,
+}
+
+impl TlsFake {
+    #[allow(deprecated, reason = "the library's own provider")]
+    fn new() -> Self {
+        let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        let key = rustls::pki_types::PrivatePkcs8KeyDer::from(identity.key_pair.serialize_der());
+        let provider = rustls::crypto::ring::default_provider();
+        let config = rustls::ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![identity.cert.der().clone()], key.into())
+            .unwrap();
+        Self { fake: Fake::new(), config: Arc::new(config), pem: identity.cert.pem() }
+    }
+
+    fn service(&self, host: &str) -> Service {
+        let url = self.fake.service.url().replace("http://127.0.0.1", &format!("https://{host}"));
+        Service::new(&url).unwrap()
+    }
+
+    fn ask(&self, service: &Service) -> Result<Value, ReasonCode> {
+        let serve = || {
+            let tls = rustls::ServerConnection::new(self.config.clone()).unwrap();
+            if let Some(request) = Request::read(rustls::StreamOwned::new(tls, self.fake.accept()))
+            {
+                request.answer("200 OK", 7);
+            }
+        };
+        ask(service, serve).map_err(|error| error.reason_code())
+    }
+}
+
+#[test]
+fn a_private_authority_counts_once_it_is_trusted_and_only_for_its_names() {
+    let tls = TlsFake::new();
+    let pem = format!("\u{feff}{}", tls.pem.replace('\n', "\r\n"));
+    let trusting = |host| tls.service(host).trust_ca(pem.as_bytes()).unwrap();
+    assert_eq!(tls.ask(&tls.service("localhost")), Err(ReasonCode::UnknownAuthority));
+    assert!(tls.service("localhost").trust_ca(b"not PEM").is_err());
+    assert_eq!(tls.ask(&trusting("localhost")), Ok(7.into()));
+    assert_eq!(tls.ask(&trusting("127.0.0.1")), Err(ReasonCode::Tls));
+}
+
+/// `SSL_CERT_FILE` stands in for the system's store. The test runs again in a process that has it.
+#[test]
+fn an_authority_that_the_system_trusts_counts() {
+    const STORE: &str = "MUSTERLIST_TEST_SYSTEM_ROOTS";
+    if let Some(store) = env::var_os(STORE) {
+        let tls = TlsFake::new();
+        assert_eq!(tls.ask(&tls.service("localhost")), Err(ReasonCode::UnknownAuthority));
+        fs::write(store, &tls.pem).unwrap();
+        return assert_eq!(tls.ask(&tls.service("localhost")), Ok(7.into()));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let store = folder.path().join("roots.pem");
+    let output = Command::new(env::current_exe().unwrap())
+        .args(["--exact", "service::an_authority_that_the_system_trusts_counts"])
+        .envs([(STORE, &store), ("SSL_CERT_FILE", &store)])
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains(" 1 passed;"), "{report}");
 }
 
 #[test]
@@ -97,7 +185,7 @@ fn a_crawl_waits_out_the_rate_limit_and_does_not_go_in_circles() {
     thread::scope(|scope| {
         let crawl = scope.spawn(|| Vec::from_iter(fake.service.crawl("a/b", &Query::new())));
         fake.next().page(&["a", "b"], 9);
-        fake.next().answer("429 Busy\r\nRetry-After: 1", "");
+        fake.next().answer("429 Busy\r\nRetry-After: 0", "");
         let again = fake.next();
         assert_eq!(
             again.line,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -38,7 +39,8 @@ pub fn interfaces() -> io::Result<Vec<Interface>> {
 /// game's frame lasts.
 #[derive(Debug)]
 pub(super) struct InterfaceWatcher {
-    changes: Receiver<Vec<Interface>>,
+    /// Never locked. The mutex only makes the watcher `Sync`, which a receiver is not.
+    changes: Mutex<Receiver<Vec<Interface>>>,
     stop: SyncSender<()>,
     thread: Option<JoinHandle<()>>,
 }
@@ -60,11 +62,11 @@ impl InterfaceWatcher {
                 }
             }
         })?;
-        Ok(Self { changes, stop, thread: Some(thread) })
+        Ok(Self { changes: Mutex::new(changes), stop, thread: Some(thread) })
     }
 
-    pub(super) fn change(&self) -> Option<Vec<Interface>> {
-        self.changes.try_recv().ok()
+    pub(super) fn change(&mut self) -> Option<Vec<Interface>> {
+        self.changes.get_mut().ok()?.try_recv().ok()
     }
 }
 

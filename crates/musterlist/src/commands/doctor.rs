@@ -14,6 +14,7 @@ use serde_json::json;
 use super::announce::plan::{NO_ECHO_PORT, Plan};
 use super::announce::source::Reader;
 use super::lan;
+use crate::connection::explain;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -91,7 +92,7 @@ impl Doctor<'_> {
     fn reach(&mut self, service: &Service) -> io::Result<bool> {
         let url = service.url();
         match service.request::<serde::de::IgnoredAny>("GET", "/health", None, None) {
-            Err(error @ Error::Tls { .. }) => self.note("TLS", false, error),
+            Err(error @ Error::Tls { .. }) => self.note("TLS", false, explain(&error)),
             Err(error @ Error::Refused { status: 503, .. }) => {
                 self.note("URL", false, format!("{url} is starting or degraded: {error}"))
             }
@@ -109,7 +110,7 @@ impl Doctor<'_> {
     fn try_listing(&mut self, list: &ListingConfig, server: &Description) -> io::Result<bool> {
         let checkup = match self.check_with_retries(list, server) {
             Ok(checkup) => checkup,
-            Err(error) => return self.note(step_to_blame(&error), false, error),
+            Err(error) => return self.note(step_to_blame(&error), false, explain(&error)),
         };
         let answer = &checkup.answer;
         self.note(
@@ -168,7 +169,9 @@ impl Doctor<'_> {
         let told = checkup.answer.last_probe_error.as_deref().unwrap_or("the probe did not end");
         let more = match (checkup.answer.verification_mode, &checkup.echo_error) {
             (Mode::UdpEcho, _) if self.plan.lacks_echo_port() => NO_ECHO_PORT.to_owned(),
-            (Mode::UdpEcho, Some(error)) => format!("we could not answer it ourselves: {error}"),
+            (Mode::UdpEcho, Some(error)) => {
+                format!("we could not answer it ourselves: {}", explain(error))
+            }
             (Mode::UdpEcho, None) => {
                 "where only the game's port can be forwarded, the app can verify by enet or a2s"
                     .into()

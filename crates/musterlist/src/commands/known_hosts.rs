@@ -41,15 +41,13 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         })?;
     drop(progress);
 
-    for ip in &report.shared {
-        log(format!(
-            "the servers at {ip} have different keys, so each has a line of its own as ip:port"
-        ));
+    for host in &report.unpinned {
+        log(format!("{host} is not pinned, because the servers there have different keys"));
     }
     for address in &report.ambiguous {
         log(format!("warning: {address} is listed with more than one key, and is left out"));
     }
-    for ChangedKey { host, old, new } in &report.changed {
+    for ChangedKey { host, old, new, .. } in &report.changed {
         log(format!("the key of {host} has changed from {old} to {new}"));
     }
     let changed = report.changed.len();
@@ -58,6 +56,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
         terminal::print_json(&json!({
             "added": report.added, "changed": Vec::from_iter(report.changed.iter().map(describe)),
             "accepted": accept_changed, "shared": report.shared, "ambiguous": report.ambiguous,
+            "unpinned": report.unpinned,
         }))?;
     } else {
         let replaced = if accept_changed { changed } else { 0 };
@@ -68,6 +67,11 @@ pub(crate) fn run(command: Command) -> anyhow::Result<ExitCode> {
     ensure!(
         accept_changed || changed == 0,
         "the keys on file were kept; once you know why they changed, run again with --accept-changed"
+    );
+    ensure!(
+        report.unpinned.is_empty(),
+        "netchan keeps one key for a host, whatever the port, and accepts any key where it has \
+         none: give the servers of a host one key, or give each an address of its own"
     );
     Ok(ExitCode::SUCCESS)
 }

@@ -6,7 +6,7 @@ use anyhow::ensure;
 
 use super::lan::log;
 use super::progress::Progress;
-use crate::connection::ServiceArgs;
+use crate::connection::{ServiceArgs, explain};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         done += 1;
         progress.show(format_args!("measured {done} of {measurable} locations"));
         if let Err(error) = outcome {
-            failures.push(format!("{} is left out: {error}", location.id));
+            failures.push(format!("{} is left out: {}", location.id, explain(&error)));
         }
     });
     drop(progress);

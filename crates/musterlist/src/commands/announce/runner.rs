@@ -9,11 +9,12 @@ use anyhow::{anyhow, bail};
 use musterlist_api::VerificationMode;
 use musterlist_client::lan::beacon::{MAX_TEXT, shorten};
 use musterlist_client::lan::{ServerInfo, Version};
-use musterlist_client::{Description, Error, Host, HostEvent, Listing, ListingState};
+use musterlist_client::{Description, Error, Host, HostEvent, Listing, ListingState, ReasonCode};
 
 use super::plan::{NO_ECHO_PORT, Plan};
 use super::source::{Reader, Reading, Source};
 use crate::commands::lan;
+use crate::connection::explain;
 
 const TICK: Duration = Duration::from_millis(100);
 const FILE_GAP: Duration = Duration::from_millis(500);
@@ -194,6 +195,7 @@ impl Runner<'_> {
                 // With no label in front, so that one pattern bans for every form of the command.
                 HostEvent::Lan(event) => lan::log(event),
                 HostEvent::Listing(listing) => self.report(listing)?,
+                warning => self.plan.log(format!("warning: {warning}")),
             }
         }
         Ok(())
@@ -203,11 +205,12 @@ impl Runner<'_> {
     fn report(&mut self, mut listing: Listing) -> anyhow::Result<()> {
         let is_first_answer = !self.was_accepted;
         self.was_accepted |= listing.server_id.is_some();
-        let is_permanent = match listing.state {
-            ListingState::Capped => true,
-            ListingState::Refused => !self.was_accepted,
-            _ => false,
-        };
+        listing.reason = listing.error.as_ref().map(explain);
+        // An id that is still held at this host's last address is free once that entry expires.
+        let will_pass =
+            listing.error.as_ref().map(Error::reason_code) == Some(ReasonCode::NotOwner);
+        let is_permanent =
+            listing.state == ListingState::Refused && !self.was_accepted && !will_pass;
         if is_permanent && self.plan.config.lan.is_none() {
             bail!("the service refuses the server: {}", listing.reason.unwrap_or_default());
         }

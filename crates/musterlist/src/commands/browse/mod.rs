@@ -17,7 +17,7 @@ use musterlist_client::{Browser, BrowserConfig, Error, ListSource, ListStatus, S
 use super::lan::{self, LanArgs, log};
 use super::progress::Progress;
 use super::stop::Stop;
-use crate::connection::ServiceArgs;
+use crate::connection::{ServiceArgs, explain, explain_chain};
 use crate::terminal;
 use filters::Filters;
 
@@ -142,7 +142,7 @@ impl Args {
         match failure {
             // An empty list would say that there are no servers, which nobody knows.
             Some(error) if servers.is_empty() => return Err(error),
-            Some(error) => log(format!("warning: showing only the LAN: {error}")),
+            Some(error) => log(format!("warning: showing only the LAN: {}", explain_chain(&error))),
             None => self.warn_of_ignored_filters(status),
         }
         if let Some(seconds) = browser.stale_seconds() {
@@ -204,7 +204,7 @@ impl Args {
                             bail!("{error}")
                         }
                         Freshness::Failed(error) => {
-                            log(format!("warning: the listed rows are stale: {error}"));
+                            log(format!("warning: the listed rows are stale: {}", explain(error)));
                         }
                         Freshness::OldCopy => {
                             warn_of_old_copy(browser.stale_seconds().unwrap_or_default());

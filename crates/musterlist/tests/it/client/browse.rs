@@ -40,6 +40,7 @@ fn each_filter_and_order_reaches_the_service() {
         ("--game-version 1.4.2 --has-slots", &["Attic"]),
         ("--where wave>=5 --where wave!=9", &["Attic"]),
         ("--search nothing", &[]),
+        ("--ids=", &[]),
     ] {
         assert_eq!(column(&world.browse(flags), "name"), expected, "{flags}");
     }
@@ -105,6 +106,19 @@ fn latency_is_measured_and_a_dead_location_left_out() {
 }
 
 #[test]
+fn rows_come_with_a_warning_while_no_location_answers() {
+    let world = World::new("none");
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("ws://{}/ws/", silent.local_addr().unwrap());
+    output(&mut world.command(&format!("location add dead --ping-url {url}")));
+    world.list(json!({"name": "Attic"}));
+    let browse = format!("browse --app {} --sort latency", world.id());
+    let done = world.command(&browse).output().unwrap();
+    assert!(done.status.success() && String::from_utf8_lossy(&done.stdout).contains("Attic"));
+    assert!(String::from_utf8_lossy(&done.stderr).contains("no location could be measured"));
+}
+
+#[test]
 fn a_favourite_that_moves_is_found_by_its_id_and_an_outage_loses_no_row() {
     let mut world = World::new("none");
     let browse =
@@ -127,29 +141,54 @@ fn a_favourite_that_moves_is_found_by_its_id_and_an_outage_loses_no_row() {
     assert!(message.contains("cannot reach") && !message.contains("[]"), "{message}");
 }
 
-/// `browse` against a service that gives one answer for each of `ages`, with that `staleSeconds`.
-fn browse_stale_service(ages: &'static [Option<u32>], flags: &[&str]) -> Command {
+/// `browse` against a service that gives these answers, each a status and a body, in turn.
+fn browse_scripted_service(answers: Vec<(&'static str, Value)>, flags: &[&str]) -> Command {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
-        for age in ages {
-            let mut page = json!({
-                "error": false, "totalServers": 1, "returned": 1, "limit": 100, "offset": 0,
-                "servers": [{"serverId": "a", "name": "Attic", "ip": "192.0.2.1", "port": 1,
-                             "players": 0, "maxPlayers": 1, "version": null, "meta": null}],
-            });
-            if let Some(seconds) = *age {
-                page["staleSeconds"] = seconds.into();
-            }
+        for (status, body) in answers {
             let (mut stream, _) = listener.accept().unwrap();
             // The request is read to its end, or closing the socket would reset the connection.
             BufReader::new(&stream).lines().map(Result::unwrap).find(String::is_empty);
-            write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{page}").unwrap();
+            let answer = format!("HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{body}");
+            // The command hangs up on an answer that is too large.
+            let _ = stream.write_all(answer.as_bytes());
         }
     });
     let mut command = musterlist();
     command.args(["browse", "--app", "dscp_game", "--url", &url]).args(flags);
     command
+}
+
+fn page_with(name: &str) -> Value {
+    json!({
+        "error": false, "totalServers": 1, "returned": 1, "limit": 100, "offset": 0,
+        "servers": [{"serverId": "a", "name": name, "ip": "192.0.2.1", "port": 1,
+                     "players": 0, "maxPlayers": 1, "version": null, "meta": null}],
+    })
+}
+
+/// `browse` against a service that gives one answer for each of `ages`, with that `staleSeconds`.
+fn browse_stale_service(ages: &[Option<u32>], flags: &[&str]) -> Command {
+    let answers = ages.iter().map(|age| {
+        let mut page = page_with("Attic");
+        if let Some(seconds) = *age {
+            page["staleSeconds"] = seconds.into();
+        }
+        ("200 OK", page)
+    });
+    browse_scripted_service(answers.collect(), flags)
+}
+
+#[test]
+fn a_service_can_neither_fill_the_memory_nor_forge_a_line() {
+    let huge = vec![("200 OK", page_with(&"x".repeat(20_000_000)))];
+    let message = failure(&mut browse_scripted_service(huge, &["--all"]));
+    assert!(message.contains("an answer of over 8 MiB"), "{message}");
+
+    let forged = vec![("403 No", json!({"error": true, "message": "no\nok: all is well"}))];
+    let message = failure(&mut browse_scripted_service(forged, &["--all"]));
+    assert_eq!(message, "error: no\u{fffd}ok: all is well (HTTP 403)\n");
 }
 
 #[test]

@@ -44,3 +44,18 @@ fn an_open_app_gives_no_keys() {
     assert!(failure(sync.current_dir(&folder)).contains("is an open app"));
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
+
+#[test]
+fn names_get_lines_and_an_address_with_two_keys_fails_as_not_pinned() {
+    let (world, folder) = (World::new("none"), tempfile::tempdir().unwrap());
+    for (port, host, key) in [(1, "attic.example", "aa"), (2, "barn.example", "bb")] {
+        world.list(json!({"name": host, "ip": "203.0.113.1", "port": port,
+                          "identityKey": key.repeat(32), "meta": {"host": host}}));
+    }
+    let mut sync = world.command(&format!("known-hosts sync --app {} hosts", world.id()));
+    let message = failure(sync.current_dir(&folder));
+    assert!(message.contains("203.0.113.1 is not pinned"), "{message}");
+    let file = fs::read_to_string(folder.path().join("hosts")).unwrap();
+    assert!(file.contains(&format!("\nattic.example {}\n", "aa".repeat(32))), "{file}");
+    assert!(file.ends_with(&format!("\nbarn.example {}\n", "bb".repeat(32))), "{file}");
+}

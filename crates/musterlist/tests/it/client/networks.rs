@@ -1,5 +1,6 @@
 //! The LAN and the list together, and names that resolve as the test says.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::{TcpListener, UdpSocket};
 use std::time::{Duration, Instant};
@@ -154,4 +155,44 @@ fn a_rented_server_is_followed_to_its_new_address_by_name() {
         fs::write(&hosts, "203.0.113.2 play.example.com\n").unwrap();
         assert_eq!(world.row_with("ip", "203.0.113.2")["name"], "New");
     });
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn sixteen_locations_over_a_slow_uplink_measure_as_one_does_alone() {
+    isolated(|desk| {
+        let home = namespace::Host::new();
+        desk.link("uplink", "192.0.2.1/24", &home, "192.0.2.2/24");
+        home.sh("tc qdisc add dev uplink root tbf rate 256kbit burst 600 limit 100000");
+        let mut served = Served::start(&["--listen", "0.0.0.0:8080", "--plain-http"]);
+        served.url = "http://127.0.0.1:8080".into();
+        let measure_with = |ids: std::ops::Range<u32>| {
+            for id in ids {
+                served.json(&format!("location add l{id} --ping-url ws://192.0.2.1:8080/ws/"));
+            }
+            let output = home.run("latency --json --url http://192.0.2.1:8080");
+            serde_json::from_slice::<BTreeMap<String, u32>>(&output.stdout).unwrap()
+        };
+        let alone = measure_with(0..1)["l0"];
+        let together = measure_with(1..16);
+        assert_eq!(together.len(), 16);
+        assert!(together.values().all(|&ms| ms <= alone + 10), "{alone} alone, but {together:?}");
+    });
+}
+
+#[test]
+fn a_host_at_its_cap_moves_to_another_port_and_the_next_gets_in_once_there_is_room() {
+    let world = World::new("none");
+    world.served.json("app set game --max-servers 1");
+    let server = Description { name: "Attic".into(), port: 7777, ..Default::default() };
+    let config = HostConfig::new().list(&Service::new(&world.served.url).unwrap(), world.token());
+    let mut first = Host::start(server, config).unwrap();
+    world.row_with("port", 7777);
+    first.update(|server| server.port = 7778).unwrap();
+    world.row_with("port", 7778);
+
+    let second = world.announce("--name Barn --port 7779");
+    second.line_with("capped");
+    first.shutdown(Duration::from_secs(30)).unwrap();
+    world.row_with("name", "Barn");
 }

@@ -54,7 +54,9 @@ fn the_client_hosts_lists_and_measures_over_https() {
     assert_eq!(send(&client).unwrap()["serverId"], "127.0.0.1:7777");
     assert_eq!(client.summary(id).unwrap().servers, 1);
     let untrusting = send(&musterlist_client::Service::new(&url).unwrap()).unwrap_err();
-    assert!(untrusting.to_string().contains("--ca-cert"), "{untrusting}");
+    assert_eq!(untrusting.reason_code(), musterlist_client::ReasonCode::UnknownAuthority);
+    let message = crate::service::failure(&mut served.command(["latency", "--url", &url]));
+    assert!(message.ends_with("trust it (--ca-cert FILE)\n"), "{message}");
 
     let mut list = served.command(["app", "list", "--url", &url, "--ca-cert"]);
     assert!(failure(list.arg(authority.path("ca.pem"))).contains("--admin-listen address"));

@@ -1,0 +1,362 @@
+//! The list's half of browsing: a state machine that keeps one query's rows current.
+
+mod latencies;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use musterlist_api::{Page, Query, SortField};
+
+use super::rows::with_latencies;
+use super::{ListStatus, Server};
+use crate::Error;
+use crate::driver::{Machine, Outbox, RequestId, Transmit, backoff};
+use crate::service::{Measurement, Pager};
+use latencies::Latencies;
+
+/// The least time between fetches, so that typing a search does not use up the rate limit.
+const SHORTEST_GAP: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+#[derive(Debug)]
+pub(super) enum Request {
+    Page(Query),
+    /// Put a whole list in the query's order, which can take longer than a frame.
+    Sort(Vec<Server>, Query),
+    /// Ask the service for its locations, and measure them.
+    Measure,
+}
+
+#[derive(Debug)]
+pub(super) enum Answer {
+    /// A page, and how many bytes of JSON it was.
+    Page {
+        page: Page,
+        bytes: usize,
+    },
+    Sorted(Vec<Server>),
+    Measured,
+}
+
+/// The progress of a [`Request::Measure`].
+#[derive(Debug)]
+pub(super) struct LocationStep {
+    pub(super) location: String,
+    pub(super) step: Measurement,
+}
+
+/// What the game is told.
+#[derive(Debug)]
+pub(super) struct ListUpdate {
+    pub(super) status: ListStatus,
+    /// The new rows, or `None` if the old ones stay.
+    pub(super) listed: Option<Fetched>,
+}
+
+/// The rows of one fetch. Their age travels with them, so that it always describes the rows that
+/// are shown, even when a later fetch fails or its answer is dropped.
+#[derive(Debug)]
+pub(super) struct Fetched {
+    pub(super) servers: Vec<Server>,
+    /// The greatest `staleSeconds` of the pages that they came on.
+    pub(super) stale_seconds: Option<u32>,
+}
+
+/// The part of a [`ListSource`](crate::ListSource) that decides what is fetched, and when.
+#[derive(Debug)]
+pub(super) struct FetchSettings {
+    pub(super) url: String,
+    pub(super) refresh_every: Duration,
+    pub(super) all: bool,
+}
+
+/// Fetches the list, by the contract of [`Machine`].
+///
+/// Rows never wait for latencies. If the query needs some, the locations are measured beside the
+/// first fetch, and the list is fetched again once there are figures.
+#[derive(Debug)]
+pub(super) struct Fetcher {
+    settings: FetchSettings,
+    query: Query,
+    fetch: Option<Fetch>,
+    /// Whether a fetch is wanted as soon as one is allowed.
+    is_wanted: bool,
+    /// No fetch starts before this, however often the game asks.
+    not_before: Duration,
+    /// When a fetch starts although nobody has asked.
+    next_refresh: Duration,
+    failures: u32,
+    latencies: Latencies,
+    status: ListStatus,
+    /// The rows that the game has not yet taken.
+    listed: Option<Fetched>,
+    has_update: bool,
+    is_stopped: bool,
+    outbox: Outbox<Request>,
+    random: Rng,
+}
+
+/// One fetch of the list, which for every match takes many requests.
+#[derive(Debug)]
+struct Fetch {
+    /// The game's query, with the latencies that were in force at the start.
+    query: Query,
+    /// `None` if only the query's own page is fetched.
+    pager: Option<Pager>,
+    servers: Vec<Server>,
+    waits_for: Wait,
+}
+
+#[derive(Debug, PartialEq)]
+enum Wait {
+    Response(RequestId),
+    /// The end of the pause that the service asked for between two pages.
+    Time(Duration),
+}
+
+impl Fetcher {
+    /// A fetcher whose first fetch is due at once.
+    pub(super) fn new(settings: FetchSettings, query: Query, seed: u64) -> Self {
+        Self {
+            settings,
+            query,
+            fetch: None,
+            is_wanted: true,
+            not_before: Duration::ZERO,
+            next_refresh: Duration::MAX,
+            failures: 0,
+            latencies: Latencies::default(),
+            status: ListStatus { loading: true, ..ListStatus::default() },
+            listed: None,
+            has_update: false,
+            is_stopped: false,
+            outbox: Outbox::new(),
+            random: Rng::with_seed(seed),
+        }
+    }
+
+    /// Replaces the query. No row of the old one is given out after this.
+    pub(super) fn set_query(&mut self, query: Query) {
+        self.query = query;
+        self.listed = None;
+        self.abandon_fetch();
+        self.refresh();
+    }
+
+    /// Asks for a fetch. One that is under way goes on, or a game that asks faster than the service
+    /// answers would never get rows.
+    pub(super) fn refresh(&mut self) {
+        self.is_wanted = true;
+        self.status.loading = true;
+    }
+
+    fn needs_latencies(&self) -> bool {
+        let query = &self.query;
+        let uses_them = query.sort.field == SortField::Latency || query.max_latency_ms.is_some();
+        uses_them && query.latencies.is_empty()
+    }
+
+    /// When the next fetch starts, if none is under way.
+    fn next_fetch(&self) -> Duration {
+        if self.is_wanted { self.not_before } else { self.next_refresh.max(self.not_before) }
+    }
+
+    fn start_fetch(&mut self, now: Duration) {
+        self.is_wanted = false;
+        self.not_before = now + SHORTEST_GAP;
+        let query = with_latencies(&self.query, self.latencies.in_force());
+        let pager = self.settings.all.then(|| match query.order().field {
+            // Rows do not say when they last reported, so only the service can order them by that.
+            SortField::UpdatedAt => Pager::by_offset(&self.settings.url, &query),
+            _ => Pager::by_id(&self.settings.url, &query),
+        });
+        self.continue_fetch(Fetch {
+            query,
+            pager,
+            servers: Vec::new(),
+            waits_for: Wait::Time(now),
+        });
+        if self.needs_latencies() {
+            self.latencies.measure_if_due(now, &mut self.outbox);
+        }
+    }
+
+    fn continue_fetch(&mut self, mut fetch: Fetch) {
+        let request = match fetch.pager.as_ref().map(Pager::next_query) {
+            None => Request::Page(fetch.query.clone()),
+            Some(Some(next)) => Request::Page(next.clone()),
+            Some(None) => Request::Sort(std::mem::take(&mut fetch.servers), fetch.query.clone()),
+        };
+        fetch.waits_for = Wait::Response(self.outbox.start(request));
+        self.fetch = Some(fetch);
+    }
+
+    fn abandon_fetch(&mut self) {
+        if let Some(Fetch { waits_for: Wait::Response(id), .. }) = self.fetch.take() {
+            self.outbox.cancel(id);
+        }
+        self.has_update |= self.status.progress.take().is_some();
+    }
+
+    fn handle_page(&mut self, now: Duration, mut fetch: Fetch, mut page: Page, bytes: usize) {
+        self.latencies.handle_page(now);
+        self.status.ignored = std::mem::take(&mut page.ignored);
+        let to_server = |row| Server::from_list(row, &fetch.query);
+        let Some(pager) = &mut fetch.pager else {
+            let servers = page.servers.into_iter().map(to_server).collect();
+            let listed = Fetched { servers, stale_seconds: page.stale_seconds };
+            return self.succeed(now, listed, page.total_servers);
+        };
+        match pager.handle_page(page, bytes) {
+            Ok(rows) => {
+                fetch.servers.extend(rows.into_iter().map(to_server));
+                let done = fetch.servers.len();
+                self.status.progress = Some((done, done + pager.unread()));
+                self.has_update = true;
+                self.continue_fetch(fetch);
+            }
+            Err(error) => self.fail(now, error),
+        }
+    }
+
+    fn handle_failure(&mut self, now: Duration, mut fetch: Fetch, error: Error) {
+        let Some(pager) = &mut fetch.pager else { return self.fail(now, error) };
+        match pager.handle_failure(error) {
+            Ok(pause) => {
+                fetch.waits_for = Wait::Time(now + pause);
+                // The pause also binds the fetch of another query.
+                self.not_before = self.not_before.max(now + pause);
+                self.fetch = Some(fetch);
+            }
+            Err(error) => self.fail(now, error),
+        }
+    }
+
+    fn succeed(&mut self, now: Duration, listed: Fetched, total: u32) {
+        self.failures = 0;
+        self.next_refresh = now.saturating_add(self.settings.refresh_every);
+        self.listed = Some(listed);
+        self.status.total = total;
+        self.status.stale = None;
+        self.status.progress = None;
+        self.has_update = true;
+    }
+
+    fn fail(&mut self, now: Duration, error: Error) {
+        self.failures = self.failures.saturating_add(1);
+        self.not_before = self.not_before.max(now + error.retry_after().unwrap_or_default());
+        self.next_refresh =
+            now + backoff(self.failures, LONGEST_BACKOFF, &error, self.random.f64());
+        self.status.stale = Some(error);
+        self.status.progress = None;
+        self.has_update = true;
+    }
+
+    fn apply_new_latencies(&mut self, now: Duration) {
+        self.status.latencies = self.latencies.in_force().clone();
+        self.has_update = true;
+        if !self.needs_latencies() {
+            return;
+        }
+        // This happens once or twice in a round, so it need not keep the gap that holds back typing.
+        let is_paused =
+            self.fetch.as_ref().is_some_and(|fetch| matches!(fetch.waits_for, Wait::Time(_)));
+        if self.failures == 0 && !is_paused && !self.is_wanted {
+            self.not_before = now;
+        }
+        self.abandon_fetch();
+        self.is_wanted = true;
+    }
+
+    /// Ends the spinner once nothing more is to come of what the game asked for.
+    fn update_loading(&mut self) {
+        let awaits_order =
+            self.failures == 0 && self.needs_latencies() && self.latencies.is_awaited();
+        if self.status.loading && self.fetch.is_none() && !self.is_wanted && !awaits_order {
+            self.status.loading = false;
+            self.has_update = true;
+        }
+    }
+}
+
+impl Machine for Fetcher {
+    type Request = Request;
+    type Progress = LocationStep;
+    type Answer = Answer;
+    type Event = ListUpdate;
+
+    fn handle_progress(&mut self, now: Duration, _: RequestId, step: LocationStep) {
+        self.latencies.handle_step(now, step);
+    }
+
+    fn handle_response(&mut self, now: Duration, id: RequestId, result: Result<Answer, Error>) {
+        if self.latencies.owns(id) {
+            return self.latencies.handle_end(now);
+        }
+        // Any other response is to a fetch that was abandoned.
+        let Some(fetch) = self.fetch.take_if(|fetch| fetch.waits_for == Wait::Response(id)) else {
+            return;
+        };
+        match result {
+            Ok(Answer::Page { page, bytes }) => self.handle_page(now, fetch, page, bytes),
+            Ok(Answer::Sorted(servers)) => {
+                let total = servers.len() as u32;
+                let stale_seconds = fetch.pager.and_then(|pager| pager.stale_seconds());
+                self.succeed(now, Fetched { servers, stale_seconds }, total);
+            }
+            Ok(Answer::Measured) => unreachable!("a fetch asks for no measurement"),
+            Err(error) => self.handle_failure(now, fetch, error),
+        }
+        // The game must not see the rows in one frame and the end of the spinner in the next.
+        self.handle_timeout(now);
+    }
+
+    fn handle_timeout(&mut self, now: Duration) {
+        if self.is_stopped {
+            return;
+        }
+        self.latencies.handle_timeout(now);
+        if self.latencies.take_change() {
+            self.apply_new_latencies(now);
+        }
+        self.update_loading();
+        let is_resumed = |fetch: &mut Fetch| matches!(fetch.waits_for, Wait::Time(at) if at <= now);
+        if let Some(fetch) = self.fetch.take_if(is_resumed) {
+            self.continue_fetch(fetch);
+        } else if self.fetch.is_none() && now >= self.next_fetch() {
+            self.start_fetch(now);
+        }
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        let fetch = match &self.fetch {
+            None => Some(self.next_fetch()),
+            Some(Fetch { waits_for: Wait::Time(at), .. }) => Some(*at),
+            Some(_) => None,
+        };
+        fetch.into_iter().chain(self.latencies.deadline()).min()
+    }
+
+    fn poll_transmit(&mut self) -> Option<Transmit<Request>> {
+        self.outbox.pop()
+    }
+
+    fn poll_event(&mut self) -> Option<ListUpdate> {
+        let has_update = std::mem::take(&mut self.has_update);
+        has_update.then(|| ListUpdate { status: self.status.clone(), listed: self.listed.take() })
+    }
+
+    fn has_event(&self) -> bool {
+        self.has_update
+    }
+
+    fn stop(&mut self, _: Duration, _: Duration) {
+        self.is_stopped = true;
+    }
+
+    fn is_finished(&self) -> bool {
+        self.is_stopped
+    }
+}

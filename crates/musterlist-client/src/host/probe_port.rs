@@ -1,0 +1,60 @@
+//! Which port the service is asked to probe, and whether we answer there ourselves.
+
+use std::net::SocketAddr;
+
+use musterlist_api::{HeartbeatAnswer, VerificationMode};
+
+use crate::{Cause, Description, Error, ReasonCode};
+
+/// Who answers the service's probe, in an app that verifies by `udp-echo`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EchoSocket {
+    /// We do, on the description's `query_port`, or else on the game's port plus one.
+    #[default]
+    Own,
+    /// The game does, with [`Host::echo`](crate::Host::echo), and so needs no second port.
+    Game,
+}
+
+/// The settings that decide where probes go.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ProbePorts {
+    pub(super) echo: EchoSocket,
+    pub(super) a2s_port: Option<u16>,
+}
+
+impl ProbePorts {
+    /// The `queryPort` to send. Until the service has told its mode, we expect the default one.
+    pub(super) fn query_port(
+        self,
+        server: &Description,
+        mode: Option<VerificationMode>,
+    ) -> Option<u16> {
+        server.query_port.or(match (mode.unwrap_or_default(), self.echo) {
+            (VerificationMode::UdpEcho, EchoSocket::Own) => server.port.checked_add(1),
+            (VerificationMode::A2s, _) => self.a2s_port,
+            _ => None,
+        })
+    }
+
+    /// The probed address at which `answer` calls for an echo port of our own, if it does.
+    pub(super) fn own_echo(
+        self,
+        server: &Description,
+        answer: &HeartbeatAnswer,
+    ) -> Result<Option<SocketAddr>, Error> {
+        let mode = answer.verification_mode;
+        if mode != VerificationMode::UdpEcho || self.echo != EchoSocket::Own {
+            return Ok(None);
+        }
+        let port = self.query_port(server, Some(mode)).ok_or_else(|| Error::System {
+            action: "open the echo port".into(),
+            cause: Cause::new(
+                ReasonCode::EchoPort,
+                "none is above the game's, so give a query port",
+            ),
+        })?;
+        Ok(Some(SocketAddr::new(answer.ip, port)))
+    }
+}

@@ -1,0 +1,122 @@
+//! When the next heartbeat is due. `jitter` is always a random number from 0 to 1.
+
+use std::time::Duration;
+
+use musterlist_api::{HeartbeatAnswer, Verdict};
+
+use crate::driver::{BACKGROUND_LIMIT, backoff};
+use crate::{Error, ListingState};
+
+const INTERVAL: Duration = Duration::from_secs(30);
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(300);
+const CHANGE_GAP: Duration = Duration::from_secs(5);
+/// Seconds between heartbeats while the server is hidden, since only their answers tell when that
+/// ends. The first few follow a round of probes, and the last is the pace of later rounds.
+const WHILE_HIDDEN: [f64; 9] = [0.7, 1.0, 2.0, 2.0, 5.0, 5.0, 5.0, 5.0, 10.0];
+/// A host often starts while the one before it, in this process or another, is still delisting.
+/// That request can remove our new entry, and until it arrives the old entry can fill a cap. So
+/// what the service says in these first seconds is asked once more at their end.
+const HANDOVER: Duration = BACKGROUND_LIMIT.saturating_add(Duration::from_secs(2));
+
+#[derive(Debug)]
+pub(super) struct Schedule {
+    next: Duration,
+    last: Duration,
+    handover_ends: Duration,
+    interval: Duration,
+    failures: u32,
+    verdict: Option<Verdict>,
+    hidden_heartbeats: usize,
+    /// A change does not shorten a pause that the service needs or asked for.
+    is_backing_off: bool,
+}
+
+impl Schedule {
+    pub(super) fn new(now: Duration) -> Self {
+        Self {
+            next: now,
+            last: now,
+            handover_ends: now + HANDOVER,
+            interval: INTERVAL,
+            failures: 0,
+            verdict: None,
+            hidden_heartbeats: 0,
+            is_backing_off: false,
+        }
+    }
+
+    /// When to send, which may be in the past. No answer puts it off for ever.
+    pub(super) fn deadline(&self) -> Duration {
+        self.next
+    }
+
+    /// There is something new to send.
+    pub(super) fn handle_change(&mut self) {
+        if !self.is_backing_off {
+            self.next = self.next.min(self.last + CHANGE_GAP);
+        }
+    }
+
+    /// The last heartbeat named the wrong port to probe.
+    pub(super) fn handle_correction(&mut self) {
+        self.next = self.last;
+        self.hidden_heartbeats = 0;
+    }
+
+    pub(super) fn handle_answer(&mut self, now: Duration, answer: &HeartbeatAnswer, jitter: f64) {
+        // Two heartbeats in a row may get lost before the entry expires.
+        let third_of_ttl = Duration::from_secs(answer.expires_in.into()) / 3;
+        self.interval = third_of_ttl.clamp(SHORTEST_INTERVAL, INTERVAL);
+        let new_round =
+            answer.verified == Some(Verdict::Pending) && self.verdict != answer.verified;
+        if answer.is_listed() || new_round {
+            self.hidden_heartbeats = 0;
+        }
+        let mut pause = self.usual_pause(jitter);
+        if !answer.is_listed() {
+            let seconds = WHILE_HIDDEN[self.hidden_heartbeats.min(WHILE_HIDDEN.len() - 1)];
+            pause = pause.min(Duration::from_secs_f64(seconds * (1.0 + 0.2 * jitter)));
+            self.hidden_heartbeats += 1;
+        }
+        self.verdict = answer.verified;
+        self.failures = 0;
+        self.pause(now, pause, false);
+    }
+
+    /// Sets the next attempt, and gives the state that `error` puts the listing in.
+    pub(super) fn handle_failure(
+        &mut self,
+        now: Duration,
+        error: &Error,
+        jitter: f64,
+    ) -> ListingState {
+        self.failures = self.failures.saturating_add(1);
+        let state = match error.status() {
+            Some(409) => ListingState::Capped,
+            Some(300..=407) => ListingState::Refused,
+            _ => ListingState::Retrying,
+        };
+        let mut pause = backoff(self.failures, self.interval, error, jitter);
+        if state != ListingState::Retrying {
+            pause = pause.max(self.usual_pause(jitter));
+        }
+        // A new description may be the cure for a broken rule, and a delist of ours for a cap.
+        let may_be_cured =
+            matches!(error.status(), Some(400 | 409)) && error.retry_after().is_none();
+        self.pause(now, pause, !may_be_cured);
+        state
+    }
+
+    fn pause(&mut self, now: Duration, pause: Duration, is_backing_off: bool) {
+        self.last = now;
+        self.next = now + pause;
+        self.is_backing_off = is_backing_off;
+        if now < self.handover_ends && !is_backing_off {
+            self.next = self.next.min(self.handover_ends);
+        }
+    }
+
+    fn usual_pause(&self, jitter: f64) -> Duration {
+        self.interval.mul_f64(0.85 + 0.15 * jitter)
+    }
+}
