@@ -109,6 +109,7 @@ test("a query says what it was told, whatever the text", async () => {
   assert.equal(await found(base.search("&b=c #+%")), 1);
   assert.equal(await found(base.where("odd[ne]", "eq", "x&y")), 1);
   assert.equal(await found(base.ids([])), 0);
+  assert.equal(await found(base.ids(["", " "])), 0);
   assert.equal(await found(base), 2);
   assert.throws(() => base.where("map", "in", ["a,b"]), RangeError);
   assert.throws(() => new Service("list.example.com:8080"), /must start with https/);
@@ -161,6 +162,31 @@ test("every other failure has its kind", async (t) => {
   await assert.rejects(new Service(silent.url, { timeoutMs: 50 }).locations(), { kind: "timeout" });
   const signal = AbortSignal.abort();
   await assert.rejects(service.locations({ signal }), { name: "AbortError" });
+});
+
+test("sixteen locations behind one slow uplink measure as one does alone", async () => {
+  // At 256 kbit/s a handshake takes about 40 ms to leave, and a ping 3 ms, one after the other.
+  let freeAt = 0;
+  const transmit = (ms, arrived) => {
+    freeAt = Math.max(freeAt, performance.now()) + ms;
+    setTimeout(arrived, freeAt - performance.now());
+  };
+  class WebSocket {
+    constructor() {
+      transmit(40, () => this.onopen());
+    }
+    send() {
+      transmit(3, () => this.onmessage({ data: "pong" }));
+    }
+    close() {
+      transmit(3, () => {});
+    }
+  }
+  const all = Array.from({ length: 16 }, (_, n) => ({ id: `l${n}`, pingUrl: "ws://beacon.test" }));
+  const { l0: alone } = await measureLatency(all.slice(0, 1), { WebSocket });
+  const together = Object.values(await measureLatency(all, { WebSocket }));
+  assert.equal(together.length, 16);
+  assert.ok(Math.max(...together) <= alone + 10, `${alone} alone, but ${together}`);
 });
 
 test("latency is measured on a real beacon, and what fails is left out", async (t) => {

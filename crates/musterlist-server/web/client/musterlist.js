@@ -133,8 +133,9 @@ export class Query {
 
   /** Only these servers, at most 100; an empty list matches none. @param {Iterable<string>} ids */
   ids(ids) {
+    const filled = [...ids].filter((id) => String(id).trim() !== "");
     // The service reads an empty value as no filter, and no server's id can be "*".
-    return this.#with("ids", commaSeparated([...ids]) || "*");
+    return this.#with("ids", commaSeparated(filled) || "*");
   }
 
   /** A leading `-` descends. The default is `-players`. @param {Sort} field */
@@ -360,9 +361,12 @@ export async function measureLatency(locations, { signal, WebSocket = globalThis
     const cure = "pass one as an option, or run Node 20 with --experimental-websocket";
     throw new TypeError(`there is no global WebSocket here: ${cure}`);
   }
+  const waitForTurn = uplinkTurns(signal);
   const outcomes = await Promise.allSettled(
     locations.map(async ({ id, pingUrl }) => {
-      const ms = pingUrl && (await roundTrip(new WebSocket(pingUrl), signal));
+      if (!pingUrl) return [];
+      await waitForTurn(HANDSHAKE_TURN_MS);
+      const ms = await roundTrip(new WebSocket(pingUrl), waitForTurn, signal);
       return ms ? [[id, ms]] : [];
     }),
   );
@@ -370,11 +374,34 @@ export async function measureLatency(locations, { signal, WebSocket = globalThis
   return Object.fromEntries(outcomes.flatMap((each) => ("value" in each ? each.value : [])));
 }
 
+// How long an uplink of 256 kbit/s is busy with our side of one location's handshakes, which a
+// browser's key shares and headers bring to about 3 KB, and with one ping.
+const HANDSHAKE_TURN_MS = 100;
+const PING_TURN_MS = 8;
+
 /**
- * @param {WebSocket} socket
+ * Makes a function that books the uplink for some milliseconds, and waits until that turn has come.
+ * Packets that leave together queue on a slow uplink, and each ping would measure those before it.
+ * The waits for answers still overlap.
  * @param {AbortSignal} [signal]
  */
-async function roundTrip(socket, signal) {
+function uplinkTurns(signal) {
+  let freeAt = 0;
+  return async (/** @type {number} */ lengthMs) => {
+    const now = performance.now();
+    const turn = Math.max(now, freeAt);
+    freeAt = turn + lengthMs;
+    signal?.throwIfAborted();
+    if (turn > now) await within(turn - now, signal, () => {});
+  };
+}
+
+/**
+ * @param {WebSocket} socket
+ * @param {(lengthMs: number) => Promise<void>} waitForTurn
+ * @param {AbortSignal} [signal]
+ */
+async function roundTrip(socket, waitForTurn, signal) {
   /** @type {(ms: number, start: () => void) => Promise<boolean>} */
   const step = (ms, start) =>
     within(ms, signal, (settle) => {
@@ -387,11 +414,14 @@ async function roundTrip(socket, signal) {
     if (!(await step(5000, () => {}))) return undefined;
     const samples = [];
     while (samples.length < 6) {
+      await waitForTurn(PING_TURN_MS);
       const sent = performance.now();
       if (!(await step(2000, () => socket.send("ping")))) return undefined;
       samples.push(performance.now() - sent);
     }
     const median = samples.slice(1).sort((a, b) => a - b)[2] ?? 0;
+    // Closing sends about as much as a ping.
+    await waitForTurn(PING_TURN_MS);
     return Math.max(1, Math.round(median));
   } finally {
     socket.close();
