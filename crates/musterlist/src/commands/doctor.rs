@@ -15,6 +15,7 @@ use super::announce::plan::{self, Plan};
 use super::announce::ports::{self, Ports};
 use super::announce::source::{Reader, Reading};
 use super::lan;
+use crate::connection::explain;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -112,7 +113,7 @@ impl Doctor<'_> {
     fn reach(&mut self, service: &Service) -> io::Result<bool> {
         let url = service.url();
         match service.request::<serde::de::IgnoredAny>("GET", "/health", None, None) {
-            Err(error @ Error::Tls { .. }) => self.note("TLS", false, error),
+            Err(error @ Error::Tls { .. }) => self.note("TLS", false, explain(&error)),
             Err(error @ Error::Refused { status: 503, .. }) => {
                 self.note("URL", false, format!("{url} is starting or degraded: {error}"))
             }
@@ -130,7 +131,7 @@ impl Doctor<'_> {
     fn try_listing(&mut self, list: &ListingConfig, server: &Description) -> io::Result<bool> {
         let checkup = match self.check(list, server) {
             Ok(checkup) => checkup,
-            Err(error) => return self.note(step_to_blame(&error), false, error),
+            Err(error) => return self.note(step_to_blame(&error), false, explain(&error)),
         };
         let answer = &checkup.answer;
         self.note(
@@ -212,7 +213,9 @@ impl Doctor<'_> {
     fn cure_for_probe(&self, checkup: &Checkup, server: &Description) -> String {
         let told = checkup.answer.last_probe_error.as_deref().unwrap_or("the probe did not end");
         let more = match (checkup.answer.verification_mode, &checkup.echo_error) {
-            (Mode::UdpEcho, Some(error)) => format!("we could not answer it ourselves: {error}"),
+            (Mode::UdpEcho, Some(error)) => {
+                format!("we could not answer it ourselves: {}", explain(error))
+            }
             (Mode::UdpEcho, None) => {
                 "where only the game's port can be forwarded, the app can verify by enet or a2s"
                     .into()
@@ -224,6 +227,7 @@ impl Doctor<'_> {
             }
             (Mode::A2s, _) => "that query port must be open to the internet too".into(),
             (Mode::Tcp | Mode::None, _) => "a game that uses only UDP needs another mode".into(),
+            _ => "a newer musterlist knows more about this app's mode".into(),
         };
         format!("{told}; {more}")
     }
@@ -313,5 +317,6 @@ fn what_the_probe_proved(Checkup { answer, probed, .. }: &Checkup) -> String {
         Mode::UdpEcho => format!("the echo came back from {probed}"),
         Mode::Enet => format!("the game answered an ENet connect at {probed}"),
         Mode::A2s => format!("the game answered a Source query at {probed}"),
+        _ => "the game passed it".to_owned(),
     }
 }
