@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use if_addrs::IfAddr;
+use getifaddrs::{InterfaceFlags, getifaddrs};
 use ipnet::IpNet;
 
 use crate::Interface;
@@ -17,20 +17,18 @@ pub(super) const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 /// The interfaces that are up and have an address, in the order of their indices.
 pub fn interfaces() -> io::Result<Vec<Interface>> {
     let mut interfaces = BTreeMap::<u32, Interface>::new();
-    for entry in if_addrs::get_if_addrs()?.into_iter().filter(if_addrs::Interface::is_oper_up) {
-        let prefix = match &entry.addr {
-            IfAddr::V4(v4) => v4.prefixlen,
-            IfAddr::V6(v6) => v6.prefixlen,
-        };
-        // A netmask that the system did not report reads as /0, which would put everyone on-link.
-        let address = match prefix {
-            0 => Ok(IpNet::from(entry.ip())),
-            _ => IpNet::new(entry.ip(), prefix),
-        };
-        if let (Some(index), Ok(address)) = (entry.index, address) {
-            let new = Interface { index, name: entry.name, addresses: Vec::new() };
-            interfaces.entry(index).or_insert(new).addresses.push(address);
-        }
+    for entry in getifaddrs()?.filter(|entry| entry.flags.contains(InterfaceFlags::RUNNING)) {
+        let (Some(index), Some(ip)) = (entry.index, entry.address.ip_addr()) else { continue };
+        // A netmask that the system did not report can read as /0, which would put everyone on-link.
+        let subnet = entry.address.netmask().and_then(|mask| IpNet::with_netmask(ip, mask).ok());
+        let subnet = subnet.filter(|subnet| subnet.prefix_len() > 0).unwrap_or(IpNet::from(ip));
+        // Windows keeps the name that its users know in the description.
+        #[cfg(windows)]
+        let name = entry.description;
+        #[cfg(not(windows))]
+        let name = entry.name;
+        let new = Interface { index, name, addresses: Vec::new() };
+        interfaces.entry(index).or_insert(new).addresses.push(subnet);
     }
     Ok(interfaces.into_values().collect())
 }
@@ -50,7 +48,9 @@ impl InterfaceWatcher {
     pub(super) fn start() -> io::Result<Self> {
         let (sender, changes) = mpsc::sync_channel(1);
         let (stop, stopped) = mpsc::sync_channel(1);
-        let mut last_sent = interfaces()?;
+        // Windows fails the call when it has no address at all. Loopback and the targets work without
+        // the list, and it is asked for again each second.
+        let mut last_sent = interfaces().unwrap_or_default();
         let _ = sender.try_send(last_sent.clone());
         let thread = thread::Builder::new().name("musterlist-lan".into()).spawn(move || {
             while stopped.recv_timeout(SCAN_INTERVAL) == Err(RecvTimeoutError::Timeout) {
@@ -78,4 +78,10 @@ impl Drop for InterfaceWatcher {
             let _ = thread.join();
         }
     }
+}
+
+#[test]
+fn loopback_is_listed_with_its_subnet() {
+    let mut subnets = interfaces().unwrap().into_iter().flat_map(|interface| interface.addresses);
+    assert!(subnets.any(|subnet| subnet.to_string() == "127.0.0.1/8"));
 }
