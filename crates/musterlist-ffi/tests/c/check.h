@@ -16,7 +16,10 @@
 
 static inline void check(bool holds, const char *condition, const char *file, int line) {
     if (holds) return;
-    fprintf(stderr, "%s:%d: %s (last error: %s)\n", file, line, condition, musterlist_last_error());
+    fprintf(stderr, "%s:%d: %s\n", file, line, condition);
+#ifndef CHECK_WITHOUT_LIBRARY
+    fprintf(stderr, "last error: %s\n", musterlist_last_error());
+#endif
     exit(1);
 }
 

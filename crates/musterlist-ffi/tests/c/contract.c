@@ -53,6 +53,8 @@ static void null_is_an_error(void) {
     FAILS(musterlist_host_update(NULL, &attic), NULL, "host");
     FAILS(musterlist_host_echo(NULL, bytes, 8, FROM(from), &echo), NULL, "host");
     CHECK(!musterlist_host_listing(NULL) && !musterlist_host_next_log(NULL));
+    CHECK(!musterlist_host_next_event(NULL) && musterlist_last_reason() == MUSTERLIST_REASON_INVALID);
+    OK(musterlist_browser_stop(NULL, 0));
     FAILS(try_browser(NULL), NULL, "config");
     FAILS(musterlist_browser_open(&lan_only, NULL), NULL, "out");
     CHECK(!musterlist_browser_server(NULL, 0) && SAYS("browser is NULL"));
@@ -104,6 +106,7 @@ static void bad_values_name_their_field(void) {
     FAILS(try_browser(CONFIG(.url = "https://localhost", .ca_pem = "x")), INVALID, "PEM");
     FAILS(try_host(CONFIG(.url = "https://localhost"), &attic), NULL, "config.token");
     FAILS(try_host(CONFIG(.url = "http://192.0.2.1", .token = "t"), &attic), INVALID, "PLAIN_HTTP");
+    CHECK(musterlist_last_reason() == MUSTERLIST_REASON_PLAIN_HTTP);
 #endif
 }
 

@@ -66,6 +66,7 @@ int main(int argc, char **argv) {
     check_row(key);
     CHECK(matches("hasSlots=true&meta.wave[ge]=5&sort=players", "r&d 100%") == 1);
     CHECK(matches("meta.wave[gt]=7", NULL) == 0);
+    CHECK(matches("ids=loft", NULL) == 1 && matches("ids=", NULL) == 0);
     FAILS(musterlist_browser_set_query(browser, NULL, "\xff"), NOT_UTF8, "search");
     OK(musterlist_host_stop(host, 30000));
     host = NULL;

@@ -21,13 +21,13 @@ case $linkage in
   static) library=("$build/lib/libmusterlist.a" "-Wl,--gc-sections" -lpthread -ldl -lm) ;;
   shared) library=("-L$build/lib" -lmusterlist "-Wl,-rpath,$build/lib") ;;
 esac
-for source in "$crate"/examples/*.c "$crate"/tests/c/{contract,listed,stale}.c; do
+for source in "$crate"/examples/*.c "$crate"/tests/c/{contract,events,listed,stale}.c; do
   cc -std=c99 "${flags[@]}" "$source" "$crate/tests/c/threads_end.c" "${library[@]}" \
     -o "$(basename "$source" .c)"
 done
 c++ -std=c++11 "${flags[@]}" "$crate/tests/c/header.cpp" "${library[@]}" -o header
 
-checked=(valgrind --quiet --vgdb=no --error-exitcode=99 --leak-check=full "--suppressions=$crate/tests/c/valgrind.supp")
+checked=(valgrind --quiet --vgdb=no --error-exitcode=99 --leak-check=full)
 declare -A pids
 
 # start NAME COMMAND...
@@ -75,6 +75,14 @@ stop host announce browse listen
 
 if [[ $build != *-lan ]]; then
   "${checked[@]}" ./stale
+  "${checked[@]}" ./events
+  if [[ $linkage == shared ]]; then
+    printf 'nameserver 127.0.0.1\noptions timeout:3 attempts:1\n' >resolv.conf
+    mount --bind resolv.conf /etc/resolv.conf
+    cc -std=c99 "${flags[@]}" "$crate/tests/c/unload.c" -ldl -o unload
+    ./unload "$build/lib/libmusterlist.so"
+    umount /etc/resolv.conf
+  fi
 
   export MUSTERLIST_DATA=$work/data MUSTERLIST_URL=http://127.0.0.1:8080
   "$musterlist" serve --rate-limit 0 >serve.log 2>&1 &

@@ -1,5 +1,5 @@
-// Linked into every program under test. At exit, the library's threads must end by themselves.
-// Only then can valgrind tell a leak from memory that a worker is about to free.
+// Linked into every program under test. At exit, the library must have no thread left. The kernel
+// can take a moment to forget one that has been joined.
 
 #define _POSIX_C_SOURCE 200809L
 
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 __attribute__((destructor)) static void threads_end(void) {
-    for (int tries = 0; tries < 3000; tries++) {
+    for (int tries = 0; tries < 100; tries++) {
         struct stat tasks;
         // Two links are the folder's own, and each thread adds one.
         if (stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3) return;

@@ -20,20 +20,20 @@ const MOST_LATENCIES: usize = 32;
 pub(super) struct Latencies {
     in_force: BTreeMap<String, u32>,
     has_changed: bool,
-    round: Option<Round>,
+    round: Round,
     next_round: Duration,
 }
 
-/// One measurement of all locations.
-#[derive(Debug)]
+/// One measurement of all locations. The default stands for none.
+#[derive(Debug, Default)]
 struct Round {
-    request: RequestId,
+    request: Option<RequestId>,
     figures: BTreeMap<String, u32>,
     /// The locations that have connected and not yet finished. These are always waited for.
     sampling: BTreeSet<String>,
     /// When we stop waiting for the others; `None` once we have.
     grace_ends: Option<Duration>,
-    has_seen_a_page: bool,
+    awaits_page: bool,
 }
 
 impl Latencies {
@@ -48,49 +48,42 @@ impl Latencies {
 
     /// Whether new figures are to be expected soon.
     pub(super) fn is_awaited(&self) -> bool {
-        self.round.as_ref().is_some_and(|round| round.grace_ends.is_some())
+        self.round.grace_ends.is_some()
     }
 
     pub(super) fn owns(&self, id: RequestId) -> bool {
-        self.round.as_ref().is_some_and(|round| round.request == id)
+        self.round.request == Some(id)
     }
 
     pub(super) fn measure_if_due(&mut self, now: Duration, outbox: &mut Outbox<Request>) {
-        if self.round.is_none() && now >= self.next_round {
-            self.round = Some(Round {
-                request: outbox.start(Request::Measure),
-                figures: BTreeMap::new(),
-                sampling: BTreeSet::new(),
+        if self.round.request.is_none() && now >= self.next_round {
+            self.round = Round {
+                request: Some(outbox.start(Request::Measure)),
                 grace_ends: Some(now + STRAGGLER_GRACE),
-                has_seen_a_page: false,
-            });
+                awaits_page: true,
+                ..Round::default()
+            };
         }
     }
 
     /// On a slow link the locations cannot be expected before the service's first page, which was
     /// asked for with them. So the grace starts again when that has come.
     pub(super) fn handle_page(&mut self, now: Duration) {
-        if let Some(round) = self.round.as_mut().filter(|round| !round.has_seen_a_page) {
-            round.has_seen_a_page = true;
-            round.grace_ends = Some(now + STRAGGLER_GRACE);
+        if std::mem::take(&mut self.round.awaits_page) {
+            self.round.grace_ends = Some(now + STRAGGLER_GRACE);
         }
     }
 
-    pub(super) fn handle_step(
-        &mut self,
-        now: Duration,
-        LocationStep { location, step }: LocationStep,
-    ) {
-        let Some(round) = &mut self.round else { return };
-        match step {
+    pub(super) fn handle_step(&mut self, now: Duration, news: LocationStep) {
+        match news.step {
             Measurement::Connected => {
-                round.sampling.insert(location);
-                round.grace_ends = Some(now + STRAGGLER_GRACE);
+                self.round.sampling.insert(news.location);
+                self.round.grace_ends = Some(now + STRAGGLER_GRACE);
             }
             Measurement::Finished(outcome) => {
-                round.sampling.remove(&location);
+                self.round.sampling.remove(&news.location);
                 if let Ok(ms) = outcome {
-                    round.figures.insert(location, ms);
+                    self.round.figures.insert(news.location, ms);
                 }
             }
         }
@@ -99,8 +92,8 @@ impl Latencies {
     /// Takes the end of the round, also if the service could not name its locations.
     pub(super) fn handle_end(&mut self, now: Duration) {
         self.put_in_force();
-        let has_figures = self.round.take().is_some_and(|round| !round.figures.is_empty());
-        self.next_round = now + if has_figures { LATENCY_TTL } else { RETRY_GAP };
+        self.next_round = now + if self.round.figures.is_empty() { RETRY_GAP } else { LATENCY_TTL };
+        self.round = Round::default();
     }
 
     pub(super) fn handle_timeout(&mut self, now: Duration) {
@@ -110,13 +103,12 @@ impl Latencies {
     }
 
     pub(super) fn deadline(&self) -> Option<Duration> {
-        self.round.as_ref().filter(|round| round.sampling.is_empty())?.grace_ends
+        self.round.grace_ends.filter(|_| self.round.sampling.is_empty())
     }
 
     fn put_in_force(&mut self) {
-        let Some(round) = &mut self.round else { return };
-        round.grace_ends = None;
-        let mut nearest = Vec::from_iter(round.figures.clone());
+        self.round.grace_ends = None;
+        let mut nearest = Vec::from_iter(self.round.figures.clone());
         nearest.sort_by_key(|&(_, ms)| ms);
         nearest.truncate(MOST_LATENCIES);
         let nearest = BTreeMap::from_iter(nearest);
