@@ -1,7 +1,8 @@
 //! What a game links to be found and to find others, on the LAN and through a list service.
 //!
 //! [`Host`] and [`Browser`] are made for a game's loop: call `poll` once a frame. They need no async
-//! runtime, and talk to the service on threads of their own, so no call waits on the network.
+//! runtime, and talk to the service on threads of their own, so only `shutdown`, which joins those
+//! threads, waits on the network.
 //! [`Service`] has the same requests as plain blocking calls, for tools. Without the default
 //! feature `list` there is only the LAN, and no HTTP or TLS.
 //!

@@ -115,7 +115,7 @@ impl Views<musterlist_server> {
                 players: row.players,
                 max_players: row.max_players,
                 latency_ms: server.latency_ms.and_then(|ms| ms.try_into().ok()).unwrap_or(-1),
-                meta_json: meta.unwrap_or(ptr::null()).cast(),
+                meta_json: meta.unwrap_or_default().cast(),
                 key: row.identity_key.map_or(ptr::null(), |key| arena.bytes(&key.0)),
                 known_host: arena.optional(server.known_host.as_deref()),
                 beacon,

@@ -59,6 +59,9 @@ pub(crate) fn off_thread<T: Send>(start: impl FnOnce() -> T + Send) -> T {
         ptr::null_mut()
     }
 
+    if are_keys_scarce() {
+        stay_loaded();
+    }
     let mut start = Some(start);
     let mut outcome = None;
     let mut job: &mut (dyn FnMut() + Send) =
@@ -75,6 +78,25 @@ pub(crate) fn off_thread<T: Send>(start: impl FnOnce() -> T + Send) -> T {
         job();
     }
     outcome.expect("the job has run once").unwrap_or_else(|panic| resume_unwind(panic))
+}
+
+/// Whether half of glibc's 1,024 thread-specific keys are taken. Each load of the library takes one
+/// that Rust never gives back, and Rust aborts the process when none is left. So after some hundreds
+/// of reloads it is better to stay.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn are_keys_scarce() -> bool {
+    const HALF: libc::pthread_key_t = 512;
+    // glibc gives the lowest key that is free. Rust never keeps key 0, so the second one tells.
+    let keys = [(); 2].map(|()| {
+        let mut key = 0;
+        // SAFETY: `key` is a place for the key, which has no destructor.
+        (unsafe { libc::pthread_key_create(&mut key, None) } == 0).then_some(key)
+    });
+    for key in keys.into_iter().flatten() {
+        // SAFETY: the key is ours, and was never used.
+        unsafe { libc::pthread_key_delete(key) };
+    }
+    keys[1].is_none_or(|key| key >= HALF)
 }
 
 /// Runs `start`. Only glibc needs it kept off the game's thread.

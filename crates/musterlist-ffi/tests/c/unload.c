@@ -4,8 +4,8 @@
 
 #define _POSIX_C_SOURCE 200809L
 
-#include <dirent.h>
 #include <dlfcn.h>
+#include <glob.h>
 #include <poll.h>
 #include <sys/wait.h>
 
@@ -57,10 +57,8 @@ static bool is_mapped(void) {
 
 // The kernel lets a join return a moment before it takes the thread out of /proc. By then the
 // thread has the flag PF_EXITING, and runs no more of the program's code.
-static bool is_running(const char *task) {
-    char file[300];
-    snprintf(file, sizeof file, "/proc/self/task/%s/stat", task);
-    FILE *opened = fopen(file, "r");
+static bool is_running(const char *stat_file) {
+    FILE *opened = fopen(stat_file, "r");
     if (!opened) return false;
     unsigned flags;
     bool was_read = fscanf(opened, "%*d (%*[^)]) %*c %*d %*d %*d %*d %*d %u", &flags) == 1;
@@ -68,20 +66,18 @@ static bool is_running(const char *task) {
     return was_read && !(flags & 4);
 }
 
-// Counts the entries of a folder, or only those that pass `test` if that is not NULL.
-static int count_entries(const char *folder, bool (*test)(const char *)) {
-    DIR *opened = opendir(folder);
-    CHECK(opened != NULL);
+// Counts the files that match, or only those that pass `test` if that is not NULL.
+static int count_files(const char *pattern, bool (*test)(const char *)) {
+    glob_t found;
+    CHECK(glob(pattern, 0, NULL, &found) == 0);
     int count = 0;
-    for (const struct dirent *entry; (entry = readdir(opened));) {
-        count += entry->d_name[0] != '.' && (!test || test(entry->d_name));
-    }
-    closedir(opened);
+    for (size_t n = 0; n < found.gl_pathc; n++) count += !test || test(found.gl_pathv[n]);
+    globfree(&found);
     return count;
 }
 
 static int threads(void) {
-    return count_entries("/proc/self/task", is_running);
+    return count_files("/proc/self/task/*/stat", is_running);
 }
 
 static int accept_first_byte(const service *from) {
@@ -196,6 +192,18 @@ static void a_host_delists_in_the_background(void) {
     unload_too_soon(&loaded);
 }
 
+static void more_loads_than_glibc_has_keys(void) {
+    for (int round = 0; round < 1100; round++) {
+        library loaded = load();
+        musterlist_config config = {sizeof config, .game = "unload"};
+        musterlist_browser *browser;
+        OK(loaded.browser_open(&config, &browser));
+        OK(loaded.browser_stop(browser, 0));
+        CHECK(dlclose(loaded.handle) == 0);
+    }
+    CHECK(threads() == 1 && is_mapped());
+}
+
 // A library that has stayed once stays for good, so each such case needs a process of its own.
 static void in_a_child(void (*test)(void)) {
     pid_t child = fork();
@@ -213,10 +221,11 @@ int main(int argc, char **argv) {
     path = argv[1];
     // A stop that waited for its requests to time out would need many times as long.
     alarm(120);
-    int descriptors = count_entries("/proc/self/fd", NULL);
+    int descriptors = count_files("/proc/self/fd/*", NULL);
     for (int round = 0; round < ROUNDS; round++) host_browse_and_unload(round % WAYS_TO_HANG);
-    CHECK(count_entries("/proc/self/fd", NULL) == descriptors);
+    CHECK(count_files("/proc/self/fd/*", NULL) == descriptors);
     in_a_child(a_name_lookup_outlasts_the_stop);
     in_a_child(a_host_delists_in_the_background);
+    in_a_child(more_loads_than_glibc_has_keys);
     return 0;
 }

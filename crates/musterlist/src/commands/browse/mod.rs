@@ -142,6 +142,10 @@ impl Args {
         match failure {
             // An empty list would say that there are no servers, which nobody knows.
             Some(error) if servers.is_empty() => return Err(error),
+            // The first rows had come, and the fetch that follows the measurement has not.
+            Some(error) if servers.iter().any(|server| server.listed) => {
+                log(format!("warning: latency is ignored: {}", explain_chain(&error)));
+            }
             Some(error) => log(format!("warning: showing only the LAN: {}", explain_chain(&error))),
             None => self.warn_of_ignored_filters(status),
         }
