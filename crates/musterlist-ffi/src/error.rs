@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::ffi::c_char;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr;
 
 use musterlist_api::Invalid;
 use musterlist_client::Error;
@@ -94,6 +93,7 @@ impl LastError {
 }
 
 thread_local! {
+    #[allow(clippy::missing_const_for_thread_local, reason = "for MinGW clippy misses the `const`")]
     static LAST_ERROR: RefCell<LastError> = const {
         RefCell::new(LastError { reason: musterlist_reason::None, message: [0; _] })
     };
@@ -133,7 +133,7 @@ pub(crate) fn lend<T>(body: impl FnOnce() -> Result<Option<*const T>>) -> *const
         lent = body()?;
         Ok(())
     });
-    lent.unwrap_or(ptr::null())
+    lent.unwrap_or_default()
 }
 
 /// What a pointer that must not be NULL points to.
