@@ -60,14 +60,12 @@ pub struct musterlist_lan_server {
 /// The rows that have been lent out since the list last changed.
 pub(crate) struct Views<T> {
     rows: Vec<Option<Box<T>>>,
-    #[expect(clippy::vec_box, reason = "rows point to them, so they must not move")]
-    beacons: Vec<Box<musterlist_beacon>>,
     pub(crate) arena: Arena,
 }
 
 impl<T> Default for Views<T> {
     fn default() -> Self {
-        Self { rows: Vec::new(), beacons: Vec::new(), arena: Arena::default() }
+        Self { rows: Vec::new(), arena: Arena::default() }
     }
 }
 
@@ -86,7 +84,7 @@ impl<T> Views<T> {
     }
 
     fn beacon(&mut self, info: &lan::ServerInfo) -> *const musterlist_beacon {
-        &**self.beacons.push_mut(Box::new(info.into()))
+        self.arena.keep(info.into())
     }
 
     fn ips(&mut self, addresses: &[SocketAddr]) -> Vec<*const c_char> {
@@ -117,7 +115,7 @@ impl Views<musterlist_server> {
                 players: row.players,
                 max_players: row.max_players,
                 latency_ms: server.latency_ms.and_then(|ms| ms.try_into().ok()).unwrap_or(-1),
-                meta_json: meta.unwrap_or(ptr::null()).cast(),
+                meta_json: meta.unwrap_or_default().cast(),
                 key: row.identity_key.map_or(ptr::null(), |key| arena.bytes(&key.0)),
                 known_host: arena.optional(server.known_host.as_deref()),
                 beacon,

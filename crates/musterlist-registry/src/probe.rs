@@ -38,7 +38,7 @@ impl ProbeTarget {
         match mode {
             Mode::Tcp => (game, query.filter(|&query| query != game)),
             Mode::UdpEcho | Mode::A2s => (query.unwrap_or(game), None),
-            Mode::Enet | Mode::None => (game, None),
+            _ => (game, None),
         }
     }
 
@@ -85,6 +85,8 @@ pub enum ProbeFailure {
     Documentation,
     /// The service could not send the probe, which says nothing about the server.
     NotSent,
+    /// The right answer came, but from another address or port than the probe went to.
+    OtherAddress,
 }
 
 impl ProbeFailure {
@@ -99,10 +101,10 @@ impl ProbeFailure {
         };
         let protocol = if mode == Mode::Tcp { "TCP" } else { "UDP" };
         let listener = match mode {
-            Mode::Tcp | Mode::None => "the game accepts connections",
             Mode::UdpEcho => "the game, or 'musterlist announce', answers the 21-byte echo",
             Mode::Enet => "the game's ENet host runs, with a free slot and no checksum or DTLS,",
             Mode::A2s => "the game answers Source A2S_INFO queries",
+            _ => "the game accepts connections",
         };
         let condition = format!("that {listener} on {protocol} port {port}");
         let cause = match self {
@@ -124,6 +126,11 @@ impl ProbeFailure {
             Self::NotSent => "not sent, through a fault of the service, which may have no IPv6 \
                  or no free sockets. It will try again; if this lasts, tell its operator"
                 .to_owned(),
+            Self::OtherAddress => format!(
+                "the answer came from another address or port, so players' programs would drop it \
+                 too. Bind the socket on UDP port {port} to the listed address, or list the \
+                 address that it answers from"
+            ),
         };
         format!("{mode} probe of {tried}: {cause}")
     }

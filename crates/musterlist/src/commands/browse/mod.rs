@@ -17,11 +17,11 @@ use musterlist_client::{Browser, BrowserConfig, Error, ListSource, ListStatus, S
 use super::lan::{self, LanArgs, log};
 use super::progress::Progress;
 use super::stop::Stop;
-use crate::connection::ServiceArgs;
+use crate::connection::{ServiceArgs, explain, explain_chain};
 use crate::terminal;
 use filters::Filters;
 
-const PROBING_TIME: Duration = Duration::from_secs(1);
+const PROBING_TIME: Duration = musterlist_lan::Browser::SEARCH_TIME;
 /// The longest that a server stays silent.
 const LISTENING_TIME: Duration = Duration::from_secs(15);
 /// How long servers on the LAN are kept waiting for one page from the service.
@@ -43,7 +43,7 @@ pub(crate) struct Args {
     /// Mark servers that claim a key from this file of `HOST HEXKEY` lines
     #[arg(long, value_name = "FILE")]
     known_hosts: Option<PathBuf>,
-    /// How long to listen on the LAN [default: 1, or 15 with no game to probe for]
+    /// How long to listen on the LAN [default: 1.3, or 15 with no game to probe for]
     #[arg(long, value_name = "N", value_parser = seconds)]
     seconds: Option<Duration>,
     /// Keep the table current until interrupted
@@ -142,7 +142,11 @@ impl Args {
         match failure {
             // An empty list would say that there are no servers, which nobody knows.
             Some(error) if servers.is_empty() => return Err(error),
-            Some(error) => log(format!("warning: showing only the LAN: {error}")),
+            // The first rows had come, and the fetch that follows the measurement has not.
+            Some(error) if servers.iter().any(|server| server.listed) => {
+                log(format!("warning: latency is ignored: {}", explain_chain(&error)));
+            }
+            Some(error) => log(format!("warning: showing only the LAN: {}", explain_chain(&error))),
             None => self.warn_of_ignored_filters(status),
         }
         if let Some(seconds) = browser.stale_seconds() {
@@ -204,7 +208,7 @@ impl Args {
                             bail!("{error}")
                         }
                         Freshness::Failed(error) => {
-                            log(format!("warning: the listed rows are stale: {error}"));
+                            log(format!("warning: the listed rows are stale: {}", explain(error)));
                         }
                         Freshness::OldCopy => {
                             warn_of_old_copy(browser.stale_seconds().unwrap_or_default());

@@ -1,7 +1,10 @@
 //! The LAN and the list together, and names that resolve as the test says.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::{TcpListener, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 use musterlist_client::{
@@ -11,7 +14,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::browse::add_locations;
-use super::mocks::Mock;
+use super::mocks::{Mock, name_server};
 use super::{World, column};
 use crate::lan::namespace::{self, isolated};
 use crate::service::{Process, Served, eventually, failure};
@@ -154,4 +157,71 @@ fn a_rented_server_is_followed_to_its_new_address_by_name() {
         fs::write(&hosts, "203.0.113.2 play.example.com\n").unwrap();
         assert_eq!(world.row_with("ip", "203.0.113.2")["name"], "New");
     });
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn a_minecraft_name_is_followed_through_its_srv_record() {
+    isolated(|desk| {
+        desk.sh("ip address add 203.0.113.1/32 dev lo");
+        let _dns = cover(&desk, "/etc/resolv.conf", "nameserver 127.0.0.1\n");
+        let _hosts = cover(&desk, "/etc/hosts", "203.0.113.1 node7.example.net\n");
+        let port = Arc::new(AtomicU16::new(25570));
+        let record = "_minecraft._tcp.play.example.com";
+        name_server("127.0.0.1:53", record, "node7.example.net", port.clone());
+        let _mocks = [
+            Mock::minecraft("203.0.113.1:25570", "Old"),
+            Mock::minecraft("203.0.113.1:25571", "New"),
+        ];
+        let world = World::new("none");
+        let _host = world.announce("--minecraft play.example.com");
+        let row = world.row_with("serverId", "203.0.113.1:25570");
+        assert_eq!(row["meta"], json!({"host": "play.example.com"}));
+
+        port.store(25571, Ordering::Relaxed);
+        assert_eq!(world.row_with("port", 25571)["name"], "New");
+
+        let with_port = failure(&mut world.command("doctor --minecraft play.example.com:25570"));
+        assert!(with_port.contains("does not resolve"), "{with_port}");
+    });
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn sixteen_locations_over_a_slow_uplink_measure_as_one_does_alone() {
+    isolated(|desk| {
+        let home = namespace::Host::new();
+        desk.link("uplink", "192.0.2.1/24", &home, "192.0.2.2/24");
+        home.sh("tc qdisc add dev uplink root tbf rate 256kbit burst 600 limit 100000");
+        let mut served = Served::start(&["--listen", "0.0.0.0:8080", "--plain-http"]);
+        served.url = "http://127.0.0.1:8080".into();
+        let measure_with = |ids: std::ops::Range<u32>| {
+            for id in ids {
+                served.json(&format!("location add l{id} --ping-url ws://192.0.2.1:8080/ws/"));
+            }
+            let output = home.run("latency --json --url http://192.0.2.1:8080");
+            serde_json::from_slice::<BTreeMap<String, u32>>(&output.stdout).unwrap()
+        };
+        let alone = measure_with(0..1)["l0"];
+        let together = measure_with(1..16);
+        assert_eq!(together.len(), 16);
+        assert!(together.values().all(|&ms| ms <= alone + 10), "{alone} alone, but {together:?}");
+    });
+}
+
+#[test]
+fn a_host_at_its_cap_moves_to_another_port_and_the_next_gets_in_once_there_is_room() {
+    let world = World::new("none");
+    world.served.json("app set game --max-servers 1");
+    let server = Description { name: "Attic".into(), port: 7777, ..Default::default() };
+    let config = HostConfig::new().list(&Service::new(&world.served.url).unwrap(), world.token());
+    let mut first = Host::start(server, config).unwrap();
+    world.row_with("port", 7777);
+    first.update(|server| server.port = 7778).unwrap();
+    world.row_with("port", 7778);
+
+    let second = world.announce("--name Barn --port 7779");
+    second.line_with("capped");
+    first.shutdown(Duration::from_secs(30)).unwrap();
+    world.row_with("name", "Barn");
 }
