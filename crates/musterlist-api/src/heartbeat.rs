@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{IdentityKey, Invalid, Meta, Row, Verdict, VerificationMode, json, text};
+use crate::{IdentityKey, Invalid, Meta, Row, Verdict, VerificationMode, json, portable, text};
 
 const PORTS: RangeInclusive<u16> = 1..=u16::MAX;
 const COUNTS: RangeInclusive<u32> = 0..=Heartbeat::MAX_COUNT;
@@ -144,7 +144,7 @@ impl HeartbeatFields {
         })?;
         let mut fields = Self::default();
         for (key, value) in members {
-            if value.get() != "null" {
+            if !is_unset(&key, value) {
                 fields.read(&key, value)?;
             }
         }
@@ -168,6 +168,15 @@ impl HeartbeatFields {
             _ => {}
         }
         Ok(())
+    }
+}
+
+/// Unity's serializer cannot leave a field out, and writes an unset one as `""` or `0`.
+fn is_unset(key: &str, value: &RawValue) -> bool {
+    match (key, value.get()) {
+        (_, "null") | ("ip" | "serverId" | "identityKey", r#""""#) => true,
+        ("queryPort" | "instance", number) => text::decimal(number) == Some(0.0),
+        _ => false,
     }
 }
 
@@ -203,6 +212,7 @@ where
 
 fn name(value: &RawValue) -> Result<String, Invalid> {
     let name = text::clean(&string("name", value)?);
+    portable::check_string("name", &name)?;
     if (1..=LONGEST_NAME).contains(&name.chars().count()) {
         return Ok(name);
     }
@@ -212,6 +222,7 @@ fn name(value: &RawValue) -> Result<String, Invalid> {
 
 fn version(value: &RawValue) -> Result<String, Invalid> {
     let version = string("version", value)?;
+    portable::check_string("version", &version)?;
     if version.chars().count() <= LONGEST_VERSION {
         return Ok(version.into_owned());
     }
@@ -226,6 +237,10 @@ fn ip(value: &RawValue) -> Result<IpAddr, Invalid> {
 
 fn server_id(value: &RawValue) -> Result<String, Invalid> {
     let id = string("serverId", value)?;
+    // A URL cannot end in one of these, so its server could never be delisted.
+    if id == "." || id == ".." {
+        return Err(Invalid::new("serverId", "must not be . or .."));
+    }
     if is_server_id(&id) {
         return Ok(id.into_owned());
     }

@@ -26,6 +26,7 @@ mod json;
 mod list;
 mod meta;
 pub mod minecraft;
+mod portable;
 mod query;
 mod text;
 mod verification;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Invalid, json};
+use crate::{Invalid, json, portable};
 
 /// A JSON object that keeps its order, and its numbers digit for digit.
 ///
@@ -176,9 +176,14 @@ fn write_compact(value: &RawValue, depth: usize, out: &mut Vec<u8>) -> Result<()
             }
             out.push(b']');
         }
-        Some(b'"') if json.contains('\\') => {
+        Some(b'"') => {
             let text = json::string(json).map_err(not_unicode)?;
+            portable::check_string("meta", &text)?;
             serde_json::to_writer(&mut *out, &text).map_err(not_unicode)?;
+        }
+        Some(b'-' | b'0'..=b'9') => {
+            portable::check_number(json)?;
+            out.extend_from_slice(json.as_bytes());
         }
         _ => out.extend_from_slice(json.as_bytes()),
     }
@@ -200,6 +205,7 @@ fn write_object(json: &str, depth: usize, out: &mut Vec<u8>) -> Result<(), Inval
         if position > 0 {
             out.push(b',');
         }
+        portable::check_key(&key)?;
         serde_json::to_writer(&mut *out, &key).map_err(not_unicode)?;
         out.push(b':');
         write_compact(value, depth + 1, out)?;

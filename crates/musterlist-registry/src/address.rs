@@ -26,7 +26,7 @@ pub enum AddressKind {
 impl AddressKind {
     /// The kind of `ip`.
     pub fn of(ip: IpAddr) -> Self {
-        match ip.to_canonical() {
+        match unwrapped(ip) {
             IpAddr::V4(ip) => Self::of_v4(ip),
             IpAddr::V6(ip) => Self::of_v6(ip),
         }
@@ -37,27 +37,40 @@ impl AddressKind {
             [10 | 127, ..] | [172, 16..=31, ..] | [192, 168, ..] | [100, 64..=127, ..] => {
                 Self::Private
             }
-            [0 | 224.., ..] | [169, 254, ..] | [192, 0, 0, _] | [198, 18 | 19, ..] => {
-                Self::Unusable
-            }
+            [0 | 224.., ..]
+            | [169, 254, ..]
+            | [192, 0, 0, _]
+            | [192, 88, 99, _]
+            | [198, 18 | 19, ..] => Self::Unusable,
             _ if ip.is_documentation() => Self::Documentation,
             _ => Self::Public,
         }
     }
 
     fn of_v6(ip: Ipv6Addr) -> Self {
-        let embedded =
-            |high: u16, low: u16| Self::of_v4((u32::from(high) << 16 | u32::from(low)).into());
         match ip.segments() {
-            // NAT64, 6to4 and Teredo, in that order.
-            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
-            [0x2001, 0, .., high, low] => embedded(!high, !low),
+            // The IETF keeps 2001::/23 for protocols and benchmarks.
+            [0x2001, ..0x200, ..] => Self::Unusable,
             [0x2001, 0xdb8, ..] | [0x3fff, ..0x1000, ..] => Self::Documentation,
             [0x2000..0x4000, ..] => Self::Public,
             _ if ip.is_loopback() || ip.is_unique_local() => Self::Private,
             _ => Self::Unusable,
         }
     }
+}
+
+/// The IPv4 address that `ip` stands for, if it is a mapped, NAT64, 6to4 or Teredo address, and
+/// otherwise `ip`. One host has countless such addresses, and many hosts share one such prefix.
+pub fn unwrapped(ip: IpAddr) -> IpAddr {
+    let IpAddr::V6(v6) = ip else { return ip };
+    let (high, low) = match v6.segments() {
+        [0, 0, 0, 0, 0, 0xffff, high, low]
+        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+        | [0x2002, high, low, ..] => (high, low),
+        [0x2001, 0, .., high, low] => (!high, !low),
+        _ => return ip,
+    };
+    Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into()
 }
 
 /// Whether only an app that allows private addresses accepts `ip`.
@@ -67,16 +80,18 @@ pub fn is_private(ip: IpAddr) -> bool {
 
 /// What one sender holds: an IPv4 address, or an IPv6 /64.
 pub fn sender(ip: IpAddr) -> IpNet {
+    let ip = unwrapped(ip);
     IpNet::new_assert(ip, if ip.is_ipv4() { 32 } else { 64 }).trunc()
 }
 
 /// The IPv6 /48 around `ip`, all of which one customer may hold.
 pub fn site(ip: IpAddr) -> Option<IpNet> {
-    ip.is_ipv6().then(|| IpNet::new_assert(ip, 48).trunc())
+    unwrapped(ip).is_ipv6().then(|| IpNet::new_assert(ip, 48).trunc())
 }
 
 /// Of limits that are set by network, the one of the narrowest network around `ip`.
 pub fn narrowest(limits: impl Iterator<Item = (IpNet, u32)>, ip: IpAddr) -> Option<u32> {
+    let ip = unwrapped(ip);
     let around = limits.filter(|(network, _)| network.contains(&ip));
     around.max_by_key(|(network, _)| network.prefix_len()).map(|(_, limit)| limit)
 }
@@ -129,13 +144,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_wrapped_address_is_the_sender_inside_it() {
+        let inner: IpNet = "192.0.2.1/32".parse().unwrap();
+        for text in [
+            "::ffff:192.0.2.1",
+            "64:ff9b::192.0.2.1",
+            "2002:c000:201:7::1",
+            "2001:0:1:2::3fff:fdfe",
+        ] {
+            let ip = text.parse().unwrap();
+            assert_eq!((sender(ip), site(ip)), (inner, None), "{text}");
+            assert_eq!(narrowest([(inner, 7)].into_iter(), ip), Some(7), "{text}");
+        }
+    }
+
+    #[test]
     fn every_range_is_judged_to_its_edges() {
         let cases = [
             (
                 AddressKind::Public,
                 "1.0.0.0 9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 172.15.255.255 \
                  172.32.0.0 192.0.1.0 198.17.255.255 198.20.0.0 223.255.255.255 2000:: 2a00::1 \
-                 3fff:1000:: 64:ff9b::1.2.3.4 2002:102:304::1 ::ffff:1.2.3.4",
+                 2001:200:: 3fff:1000:: 64:ff9b::1.2.3.4 2002:102:304::1 ::ffff:1.2.3.4",
             ),
             (
                 AddressKind::Private,
@@ -151,7 +181,8 @@ mod tests {
                 AddressKind::Unusable,
                 "0.0.0.0 0.255.255.255 169.254.169.254 192.0.0.255 198.18.0.0 198.19.255.255 \
                  224.0.0.1 240.0.0.0 255.255.255.255 :: fe80::1 fec0::1 ff02::1 100::1 4000:: \
-                 ::1.2.3.4 64:ff9b:1::1 64:ff9b::169.254.169.254 2002:a9fe:a9fe:: ::ffff:0.0.0.0",
+                 ::1.2.3.4 64:ff9b:1::1 64:ff9b::169.254.169.254 2002:a9fe:a9fe:: ::ffff:0.0.0.0 \
+                 192.88.99.1 2001:1::1 2001:2::1 2001:1ff:ffff::",
             ),
         ];
         for (kind, addresses) in cases {

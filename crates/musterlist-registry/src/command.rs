@@ -1,6 +1,6 @@
 //! What goes into a registry, and what comes out.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use musterlist_api::VerificationMode;
@@ -87,12 +87,7 @@ pub struct Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reply {
     /// The `Put` or `Renew` was made.
-    Accepted {
-        /// How the app's servers are probed.
-        mode: VerificationMode,
-        /// What probes have shown of this one.
-        reachability: Reachability,
-    },
+    Accepted(Acceptance),
     /// The `Renew` named another listing than the stored one, or none is stored. Send a `Put`.
     ListingNeeded,
     /// The `ClaimProbe` was the first.
@@ -101,6 +96,18 @@ pub enum Reply {
     Done,
     /// There was no such entry to delist, no round to claim, or no such lease.
     Absent,
+}
+
+/// What a host needs to know of its accepted heartbeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Acceptance {
+    /// How the app's servers are probed.
+    pub mode: VerificationMode,
+    /// What probes have shown of this one.
+    pub reachability: Reachability,
+    /// Where the entry was until now, if that was elsewhere. Two servers that share an id learn of
+    /// each other by this.
+    pub previous_address: Option<SocketAddr>,
 }
 
 /// Something that a command caused, which concerns others than its sender.

@@ -40,7 +40,7 @@ mod snapshot;
 mod table;
 mod violation;
 
-pub use command::{Command, Event, Outcome, Removal, Reply};
+pub use command::{Acceptance, Command, Event, Outcome, Removal, Reply};
 pub use listing::Listing;
 pub use moment::Moment;
 pub use probe::{DueProbe, Lease, ProbeFailure, ProbeTarget, Reachability};

@@ -4,12 +4,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use musterlist_api::{Heartbeat, HeartbeatAnswer, Invalid, Meta, Row, VerificationMode};
+use musterlist_api::{Heartbeat, HeartbeatAnswer, Invalid, Meta, Row};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::address;
-use crate::probe::{ProbeTarget, Reachability};
+use crate::command::Acceptance;
+use crate::probe::ProbeTarget;
 use crate::rules::Rules;
 
 /// A valid heartbeat, and who sent it.
@@ -64,12 +65,8 @@ impl Listing {
     }
 
     /// What the host is told, once it has been given `life`.
-    pub fn answer(
-        self,
-        mode: VerificationMode,
-        reachability: Reachability,
-        life: Duration,
-    ) -> HeartbeatAnswer {
+    pub fn answer(self, acceptance: Acceptance, life: Duration) -> HeartbeatAnswer {
+        let Acceptance { mode, reachability, previous_address } = acceptance;
         HeartbeatAnswer {
             error: false,
             ip: self.row.ip,
@@ -78,7 +75,7 @@ impl Listing {
             verified: reachability.verdict(),
             last_probe_error: reachability.error(mode, self.target()),
             server_id: self.row.server_id,
-            previous_address: None,
+            previous_address,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The state machine, with every rule that depends on what is live.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
 use std::ops::Bound;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use musterlist_index::{Index, RowId};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::command::{Command, Event, Outcome, Removal, Reply};
+use crate::command::{Acceptance, Command, Event, Outcome, Removal, Reply};
 use crate::entry::{Endpoint, Entry, Owner};
 use crate::listing::Listing;
 use crate::moment::Moment;
@@ -138,7 +138,8 @@ impl Registry {
             revision: self.state.revision,
         };
         self.table.put(known.map(|(row_id, _)| row_id), &listing.row, entry);
-        Ok(self.accepted(&entry))
+        let previous_address = known.map(|(_, entry)| entry.endpoint.target.game_address());
+        Ok(self.accepted(&entry, previous_address.filter(|&old| old != target.game_address())))
     }
 
     /// All that a heartbeat does when nothing has changed.
@@ -148,15 +149,16 @@ impl Registry {
         entry.endpoint.expires_at = now + life;
         entry.endpoint.probing = entry.endpoint.probing.after_heartbeat(now);
         self.table.update(row_id, entry);
-        self.accepted(&entry)
+        self.accepted(&entry, None)
     }
 
-    fn accepted(&mut self, entry: &Entry) -> Reply {
+    fn accepted(&mut self, entry: &Entry, previous_address: Option<SocketAddr>) -> Reply {
         let probing = entry.endpoint.probing;
         if probing.due_at() == Some(self.state.now) {
             self.events.push(Event::ProbeDue);
         }
-        Reply::Accepted { mode: self.state.mode, reachability: probing.reachability }
+        let (mode, reachability) = (self.state.mode, probing.reachability);
+        Reply::Accepted(Acceptance { mode, reachability, previous_address })
     }
 
     /// Whether `listing` may be stored, and which other entries have to go for it. `known` is the

@@ -136,8 +136,12 @@ impl Bans {
     }
 
     fn matching(&self, id: &str, ip: IpAddr, source: IpAddr) -> Option<&Reason> {
-        let by_ip = || if ip == source { None } else { self.narrowest_around(ip) };
-        self.by_server_id.get(id).or_else(|| self.narrowest_around(source)).or_else(by_ip)
+        let by_address = |ip| {
+            let inner = Some(address::unwrapped(ip)).filter(|&inner| inner != ip);
+            self.narrowest_around(ip).or_else(|| self.narrowest_around(inner?))
+        };
+        let by_ip = || if ip == source { None } else { by_address(ip) };
+        self.by_server_id.get(id).or_else(|| by_address(source)).or_else(by_ip)
     }
 
     fn narrowest_around(&self, ip: IpAddr) -> Option<&Reason> {

@@ -170,3 +170,53 @@ fn a_newer_services_mode_and_verdict_are_read_in_an_answer_and_refused_as_input(
         assert!(serde_json::from_value::<VerificationMode>(name.into()).is_err());
     }
 }
+
+fn with_members(members: &str) -> Result<Heartbeat, musterlist_api::Invalid> {
+    Heartbeat::parse(
+        format!(r#"{{"name":"a","port":1,"players":0,"maxPlayers":1,{members}}}"#).as_bytes(),
+    )
+}
+
+#[test]
+fn a_value_that_would_break_a_common_parser_is_refused() {
+    let long = ["9".repeat(381), format!("0.{}", "1".repeat(400))];
+    let values = [
+        "1e309",
+        "-1.8e308",
+        "0e9999999999",
+        "1e-400",
+        "18446744073709551616",
+        "-9223372036854775809",
+        &long[0],
+        &long[1],
+        r#""a\u0000""#,
+        r#""\/Date(x)\/""#,
+        r#"{"$ref":1}"#,
+        r#"{"$type":"a"}"#,
+        r#"{"\u0000":1}"#,
+    ];
+    for value in values {
+        let refusal = with_members(&format!(r#""meta":{{"n":[{value}]}}"#)).unwrap_err();
+        assert!(refusal.to_string().starts_with("meta must"), "{value}: {refusal}");
+    }
+    for member in [
+        r#""name":"/Date(x)/""#,
+        r#""version":"/Date()/""#,
+        r#""serverId":"..""#,
+        r#""serverId":".""#,
+    ] {
+        assert!(with_members(member).is_err(), "{member}");
+    }
+    let extremes = r#"{"n":[1.7976931348623157e308,5e-324,18446744073709551615,-9223372036854775808,-0],"$a":"/Date"}"#;
+    assert_eq!(
+        with_members(&format!(r#""meta":{extremes}"#)).unwrap().meta.unwrap().as_json(),
+        extremes
+    );
+}
+
+#[test]
+fn fields_that_unity_writes_when_they_are_unset_are_absent() {
+    let unset = r#""ip":"","serverId":"","identityKey":"","queryPort":0,"instance":0.0"#;
+    assert_eq!(with_members(unset), with_members(r#""ip":null"#));
+    assert!(with_members(unset).is_ok() && with_members(r#""port":0"#).is_err());
+}

@@ -46,7 +46,7 @@ impl TestApp {
         second: u64,
     ) -> Result<Reachability, Violation> {
         match self.apply(second, Command::Put { listing: listing.clone(), life: LIFE })? {
-            Reply::Accepted { reachability, .. } => Ok(reachability),
+            Reply::Accepted(acceptance) => Ok(acceptance.reachability),
             other => panic!("a put got {other:?}"),
         }
     }

@@ -33,7 +33,7 @@ fn a_renewal_counts_only_for_the_stored_listing_and_its_source() {
     for (id, source, digest) in [("b", "10.0.0.1", 1), ("a", "10.0.0.2", 1), ("a", "10.0.0.1", 2)] {
         assert_eq!(renew(id, source, digest), Reply::ListingNeeded);
     }
-    assert!(matches!(renew("a", "10.0.0.1", 1), Reply::Accepted { .. }));
+    assert!(matches!(renew("a", "10.0.0.1", 1), Reply::Accepted(_)));
     assert!(app.0.next_tick() >= at(140));
 }
 

@@ -102,7 +102,11 @@ fn a_probe_that_was_not_sent_is_reported_and_hides_nobody() {
     let a = listing("a", "10.0.0.1", 1);
     app.beat(&a, 0).unwrap();
     app.round(0, not_sent);
-    let answer = a.clone().answer(VerificationMode::UdpEcho, app.beat(&a, 11).unwrap(), LIFE);
+    let (mode, reachability) = (VerificationMode::UdpEcho, app.beat(&a, 11).unwrap());
+    let answer = a.clone().answer(
+        musterlist_registry::Acceptance { mode, reachability, previous_address: None },
+        LIFE,
+    );
     assert!(answer.last_probe_error.unwrap().contains("a fault of the service"));
     app.round(11, None);
     (0..10).for_each(|n| app.round(311 + 30 * n, not_sent));

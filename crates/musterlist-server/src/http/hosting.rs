@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::HeaderMap;
 use musterlist_api::{DelistAnswer, ErrorBody, Heartbeat, HeartbeatAnswer};
-use musterlist_registry::{Listing, Reachability, address};
+use musterlist_registry::{Acceptance, Listing, Reachability, address};
 
 use super::reply::Json;
 use super::request::{self, Caller, Segments};
@@ -75,7 +75,8 @@ pub(super) async fn check(
         let failure = service.prober.probe_once(mode, listing.target()).await?;
         reachability = reachability.after_round(failure);
     }
-    Ok(Json(listing.answer(mode, reachability, service.settings.server_ttl)))
+    let acceptance = Acceptance { mode, reachability, previous_address: None };
+    Ok(Json(listing.answer(acceptance, service.settings.server_ttl)))
 }
 
 /// Takes a server off the list at once.

@@ -180,16 +180,16 @@ impl Store {
             let Listing { source, digest, .. } = listing;
             let server_id = listing.row.server_id.clone();
             let renew = Command::Renew { server_id, source, digest, life };
-            if let Reply::Accepted { mode, reachability } =
+            if let Reply::Accepted(acceptance) =
                 self.commit(grant.app, &renew, Some(grant.hash)).await?
             {
-                return Ok(listing.answer(mode, reachability, life));
+                return Ok(listing.answer(acceptance, life));
             }
         }
         let put = Command::Put { listing, life };
         match (self.commit(grant.app, &put, Some(grant.hash)).await?, put) {
-            (Reply::Accepted { mode, reachability }, Command::Put { listing, .. }) => {
-                Ok(listing.answer(mode, reachability, life))
+            (Reply::Accepted(acceptance), Command::Put { listing, .. }) => {
+                Ok(listing.answer(acceptance, life))
             }
             (reply, _) => unreachable!("a put is accepted or refused, and not {reply:?}"),
         }

@@ -205,3 +205,25 @@ fn the_admin_api_names_a_mistyped_field() {
     create("[]").refused(400, "starting with {");
     assert_eq!(service.server.app_count(), 0);
 }
+
+#[test]
+fn a_heartbeat_that_replaces_one_from_elsewhere_is_told_where() {
+    let service = Harness::new();
+    let app = service.app(json!({}));
+    let previous = [7777, 7777, 7778, 7778].map(|port| {
+        let answer = service.heartbeat(&app, json!({"serverId": "a", "port": port})).send().ok();
+        answer.get("previousAddress").cloned()
+    });
+    assert_eq!(previous, [None, None, Some(json!("127.0.0.1:7777")), None]);
+}
+
+#[test]
+fn a_ban_holds_for_the_address_inside_a_tunnel() {
+    let service = Harness::new();
+    let app = service.app(json!({}));
+    service.admin("POST", &format!("/apps/{}/bans", app.id), json!({"target": "192.0.2.1"}));
+    for source in ["2002:c000:201::1", "64:ff9b::192.0.2.1"] {
+        service.heartbeat(&app, json!({})).from(source).send().refused(403, "banned");
+    }
+    service.heartbeat(&app, json!({})).from("64:ff9b::192.0.2.2").send().ok();
+}

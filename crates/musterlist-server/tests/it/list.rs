@@ -117,12 +117,11 @@ fn a_disabled_app_looks_like_an_unknown_one() {
 }
 
 #[test]
-fn public_routes_share_one_bucket_for_each_address() {
+fn lists_share_one_bucket_for_each_address() {
     let service = Harness::with(|settings| settings.rate_limit = 3);
     let list = format!("/v1/apps/{}/servers", service.app(json!({})).id);
     let get = |path: &str, source| service.request("GET", path).from(source).send();
-    for (path, left) in [(list.as_str(), "2"), ("/v1/locations", "1"), ("/v1/apps/x/servers", "0")]
-    {
+    for (path, left) in [(list.as_str(), "2"), (list.as_str(), "1"), ("/v1/apps/x/servers", "0")] {
         let reply = get(path, "2001:db8::1");
         assert_eq!(reply.header("ratelimit-limit"), Some("3"));
         assert_eq!(reply.header("ratelimit-remaining"), Some(left));
@@ -132,6 +131,7 @@ fn public_routes_share_one_bucket_for_each_address() {
     assert_eq!(refused.header("access-control-allow-origin"), Some("*"));
     get(&list, "2001:db8:0:1::1").ok();
     get("/health", "2001:db8::1").ok();
+    get("/v1/locations", "2001:db8::1").ok();
     let wait = refused.header("retry-after").unwrap().parse().unwrap();
     assert!((1..=20).contains(&wait));
     service.skip(wait);

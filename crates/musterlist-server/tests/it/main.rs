@@ -1,5 +1,6 @@
 //! The service over real HTTP on loopback, with a clock that tests can move.
 
+mod costs;
 mod enet;
 mod freshness;
 mod harness;

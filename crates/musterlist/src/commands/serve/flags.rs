@@ -52,10 +52,14 @@ pub(crate) struct Args {
     /// Listen beyond loopback with no TLS, on a network that you trust
     #[arg(long, env = "MUSTERLIST_PLAIN_HTTP", value_parser = BoolishValueParser::new())]
     plain_http: bool,
-    /// Public requests a minute from one address; 0 is no limit
+    /// Lists a minute from one address, which also sets its processor time; 0 is no limit
     #[arg(long, env = "MUSTERLIST_RATE_LIMIT", value_name = "N")]
     #[arg(default_value_t = defaults().rate_limit)]
     rate_limit: u32,
+    /// That rate for each address of a network where many players share one (repeatable)
+    #[arg(long, env = "MUSTERLIST_NETWORK_RATE", value_name = "CIDR=N", value_delimiter = ',')]
+    #[arg(value_parser = network_rate)]
+    network_rate: Vec<(IpNet, u32)>,
     /// The life of an entry after its last heartbeat
     #[arg(long, env = "MUSTERLIST_SERVER_TTL", value_name = "SECONDS")]
     #[arg(default_value_t = defaults().server_ttl.as_secs(), value_parser = value_parser!(u64).range(1..=86_400))]
@@ -76,6 +80,10 @@ pub(crate) struct Args {
     #[arg(long, env = "MUSTERLIST_MAX_CONNECTIONS_PER_ADDRESS", value_name = "N")]
     #[arg(default_value_t = defaults().max_connections_per_address, value_parser = value_parser!(u32).range(1..))]
     max_connections_per_address: u32,
+    /// The memory for requests under way and answers not yet read, in MiB
+    #[arg(long, env = "MUSTERLIST_MAX_BUFFER_MB", value_name = "N")]
+    #[arg(default_value_t = (defaults().max_buffer_bytes >> 20) as u32, value_parser = value_parser!(u32).range(16..))]
+    max_buffer_mb: u32,
     /// The form of the log, which goes to standard error
     #[arg(
         long,
@@ -114,6 +122,8 @@ impl Args {
         settings.trusted_proxies = self.trusted_proxy.clone();
         settings.plain_http = self.plain_http;
         settings.rate_limit = self.rate_limit;
+        settings.network_rates = self.network_rate.clone();
+        settings.max_buffer_bytes = (self.max_buffer_mb as usize).saturating_mul(1 << 20);
         settings.server_ttl = Duration::from_secs(self.server_ttl);
         settings.cache_seconds = self.cache_seconds;
         settings.max_latency_entries = self.max_latency_entries;
@@ -126,6 +136,12 @@ impl Args {
 pub(super) fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let addresses = text.to_socket_addrs().into_iter().flatten();
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or("give an address and a port, like 0.0.0.0:8080")
+}
+
+fn network_rate(text: &str) -> Result<(IpNet, u32), String> {
+    let form = "give a network and a rate, like 192.0.2.0/24=600";
+    let (cidr, rate) = text.split_once('=').ok_or(form)?;
+    Ok((network(cidr.trim())?, rate.trim().parse().map_err(|_| form)?))
 }
 
 fn base_url(text: &str) -> Result<String, musterlist_client::Error> {

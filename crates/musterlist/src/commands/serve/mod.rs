@@ -7,6 +7,7 @@ mod runtime;
 mod tls_flags;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Context;
 pub(crate) use flags::Args;
@@ -19,8 +20,9 @@ use crate::terminal;
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let args = config_file::apply(args)?;
     let throwaway = args.demo.then(tempfile::tempdir).transpose().context("no temporary folder")?;
-    let settings = args.settings(throwaway.as_ref().map(tempfile::TempDir::path))?;
-    runtime::run(args.log, async |stop| {
+    let mut settings = args.settings(throwaway.as_ref().map(tempfile::TempDir::path))?;
+    runtime::run(args.log, async |stop, log| {
+        settings.dropped_log_lines = Arc::new(move || log.dropped_lines());
         let is_own_token = settings.admin_token.is_none();
         let data = settings.data.clone();
         let mut server = Server::start(settings, Clock::new()).await?;
@@ -82,7 +84,7 @@ pub(crate) fn run_beacon(args: BeaconArgs) -> anyhow::Result<ExitCode> {
     if let Some(Tls::Acme { .. }) = settings.tls {
         settings.data = data_folder(args.data.as_deref())?;
     }
-    runtime::run(runtime::LogFormat::Text, async |stop| {
+    runtime::run(runtime::LogFormat::Text, async |stop, _| {
         let (_, url, beacon) = musterlist_server::serve_latency_beacon(&settings)?;
         tracing::info!(%url, "listening");
         tokio::select! {
