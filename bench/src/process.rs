@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, kill_process, prlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// One core for the program under test, and another for the load.
@@ -89,6 +89,12 @@ impl Process {
     /// Sends a signal.
     pub fn signal(&self, signal: Signal) -> Result<()> {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    /// Makes the program's allocations fail beyond `bytes`, which ends it.
+    pub fn cap_memory(&self, bytes: u64) -> Result<()> {
+        let limit = Rlimit { current: Some(bytes), maximum: Some(bytes) };
+        Ok(prlimit(Some(Pid::from_child(&self.child)), Resource::Data, limit).map(drop)?)
     }
 
     /// The processor time so far, user and kernel, of the program and its children.

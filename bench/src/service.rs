@@ -8,7 +8,7 @@ use musterlist_api::{Query, Summary};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Game};
 use crate::http::{Connection, request};
 use crate::pace::Paced;
 use crate::process::{Process, free_port};
@@ -62,7 +62,8 @@ impl Service {
     fn start_in(folder: TempDir, cores: &[usize], flags: &[&str]) -> Result<Self> {
         let port = free_port()?;
         let mut serve = command()?;
-        serve.args(["serve", "--rate-limit", "60000000", "--listen", &format!("127.0.0.1:{port}")]);
+        serve.args(["serve", "--listen", &format!("127.0.0.1:{port}")]);
+        serve.env("MUSTERLIST_RATE_LIMIT", "60000000");
         serve.arg("--data").arg(folder.path().join("data")).args(flags);
         serve.env("MUSTERLIST_ADMIN_TOKEN", ADMIN_TOKEN);
         let mut process = Process::start(&mut serve, cores, folder.path())?;
@@ -88,9 +89,14 @@ impl Service {
             self.admin("PUT", &format!("/admin/v1/locations/{id}"), &json!({}))?;
         }
         let settings = json!({"name": name, "verification": "none", "maxServers": 2 * fleet.size});
-        let created = self.admin("POST", "/admin/v1/apps", &settings)?;
+        Ok(App { fleet, ..self.create_bare_app(&settings)? })
+    }
+
+    /// Makes an app with these `settings`, whose heartbeats the caller makes up.
+    pub fn create_bare_app(&self, settings: &Value) -> Result<App> {
+        let created = self.admin("POST", "/admin/v1/apps", settings)?;
         let text = |key| created[key].as_str().map(str::to_owned).context("not a created app");
-        Ok(App { id: text("publicId")?, token: text("token")?, fleet })
+        Ok(App { id: text("publicId")?, token: text("token")?, fleet: Fleet::new(Game::Arena, 1) })
     }
 
     /// Makes an app, and lists `fleet` in it.
@@ -129,7 +135,12 @@ impl Service {
 impl App {
     /// The request for the fleet's heartbeat number `beat`.
     pub fn heartbeat(&self, beat: u64) -> String {
-        request("POST", "/v1/heartbeat", &bearer(&self.token), &self.fleet.body(beat))
+        self.heartbeat_with(&self.fleet.body(beat))
+    }
+
+    /// The request for a heartbeat with this `body`.
+    pub fn heartbeat_with(&self, body: &str) -> String {
+        request("POST", "/v1/heartbeat", &bearer(&self.token), body)
     }
 
     /// The request that delists the sender of heartbeat number `beat`.

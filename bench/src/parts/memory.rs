@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use musterlist_api::Operator;
+use serde_json::json;
 
 use super::{Run, SERVERS};
 use crate::fleet::{Fleet, Game, OWN_KEYS};
@@ -43,7 +44,39 @@ pub(super) fn run(run: &Run) -> Result<()> {
         service.connect()?.ask_all(queries)?;
         row(name, in_use(&service, &app)? - before, Some(150.0));
     }
+
+    for (name, mode, sharers) in [
+        ("added by 10,000 hidden servers with 255 keys, each shared by two", "enet", 2),
+        ("added by 10,000 listed servers with 255 keys, each shared by two", "none", 2),
+        ("added by 10,000 listed servers with the same 255 keys", "none", 10_000),
+    ] {
+        if run.wants(name) {
+            let service = run.service(&[])?;
+            let before = service.process.resident_mb()?;
+            let app = service.create_bare_app(&json!({"name": "keys", "verification": mode}))?;
+            let beats = (0..10_000).map(|server| app.heartbeat_with(&wasteful(server, sharers)));
+            service.connect()?.ask_all(beats)?;
+            row(name, service.process.resident_mb()? - before, Some(120.0));
+        }
+    }
     Ok(())
+}
+
+/// A heartbeat whose every field is as large as may be, and whose keys `sharers` servers have.
+pub(super) fn wasteful(server: u32, sharers: u32) -> String {
+    let digit = |number: u32| char::from(b'#' + (number % 57) as u8);
+    let member = |key: u32| {
+        let name = (server / sharers * 255 + key) % 57_u32.pow(3);
+        let name = String::from_iter([name / 57 / 57, name / 57, name].map(digit));
+        (name, json!((server / 2 + key) % 10))
+    };
+    let text = |length: usize| format!("{server:05}{}", "😀".repeat(length - 5));
+    let meta: serde_json::Map<_, _> = (0..255).map(member).collect();
+    let body = json!({
+        "serverId": format!("{server:0128}"), "name": text(100), "version": text(200),
+        "ip": "192.0.2.1", "port": 1 + server, "players": 0, "maxPlayers": 1, "meta": meta,
+    });
+    body.to_string()
 }
 
 /// Resident memory once every shape of query has been asked.

@@ -1,6 +1,7 @@
 //! The benchmarks, one to a subcommand.
 
 mod admin;
+mod catalog;
 mod client;
 mod cluster;
 mod hostile;
@@ -9,6 +10,7 @@ mod list;
 mod memory;
 mod million;
 mod restart;
+mod siege;
 mod soak;
 
 use anyhow::Result;
@@ -64,6 +66,10 @@ enum Part {
     Cluster,
     /// Admin changes at 100,000 servers, and how long they hold up other requests
     Admin,
+    /// Imports, edits and exports of a very large catalog
+    Catalog,
+    /// Honest traffic beside every load that a stranger can make, under a memory cap
+    Siege,
     /// The index alone, with no HTTP (not part of the default run)
     Index,
     /// Honest traffic beside stalled connections and malformed requests; not run by default
@@ -87,6 +93,8 @@ impl Part {
         Self::Restart,
         Self::Cluster,
         Self::Admin,
+        Self::Catalog,
+        Self::Siege,
         Self::Client,
     ];
 }
@@ -112,6 +120,8 @@ pub fn run(options: Options) -> Result<()> {
             Part::Million => million::run(&run)?,
             Part::Hostile => hostile::run(&run)?,
             Part::Admin => admin::run(&run)?,
+            Part::Catalog => catalog::run(&run)?,
+            Part::Siege => siege::run(&run)?,
             Part::Client => client::run(&run)?,
             Part::Cluster => cluster::run(&run)?,
             Part::Memory => memory::run(&run)?,

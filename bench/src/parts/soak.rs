@@ -38,7 +38,7 @@ pub(super) fn run(run: &Run, minutes: u64) -> Result<()> {
     let queries = Paced::start(service.port, QUERIES_A_SECOND, mixed)?;
 
     let (port, end) = (service.port, Instant::now() + Duration::from_secs(60 * minutes));
-    let stalling = thread::spawn(move || stall(port, end));
+    let stalling = thread::spawn(move || stall(port, STALLED, end));
     let mangling = thread::spawn(move || mangle(port, &target, end));
     let mut memory = Vec::new();
     while Instant::now() < end {
@@ -72,7 +72,7 @@ pub(super) fn run(run: &Run, minutes: u64) -> Result<()> {
 }
 
 /// A connection from one of 250 loopback addresses, which stays within the limit for each.
-fn stranger(port: u16, number: u64) -> Result<TcpStream> {
+pub(super) fn stranger(port: u16, number: u64) -> Result<TcpStream> {
     let socket = socket(AddressFamily::INET, SocketType::STREAM, None)?;
     bind(&socket, &SocketAddrV4::new(Ipv4Addr::new(127, 0, 1, 1 + (number % 250) as u8), 0))?;
     connect(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, port))?;
@@ -80,14 +80,14 @@ fn stranger(port: u16, number: u64) -> Result<TcpStream> {
 }
 
 /// Keeps connections open that say nothing or half a head, replacing each that the service ends.
-fn stall(port: u16, end: Instant) -> Result<u64> {
+pub(super) fn stall(port: u16, count: usize, end: Instant) -> Result<u64> {
     let (mut held, mut opened) = (VecDeque::new(), 0);
     let has_ended = |stream: &mut TcpStream| {
         !stream.read(&mut [0; 512]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     };
     while Instant::now() < end {
         while held.pop_front_if(has_ended).is_some() {}
-        for _ in (held.len()..STALLED).take(10) {
+        for _ in (held.len()..count).take(10) {
             let mut stream = stranger(port, opened)?;
             stream
                 .write_all([&b""[..], b"GET /health HTTP/1.1\r\nHost: loc"][opened as usize % 2])?;
@@ -97,7 +97,7 @@ fn stall(port: u16, end: Instant) -> Result<u64> {
         }
         sleep(Duration::from_millis(2));
     }
-    ensure!(opened > 2 * STALLED as u64, "the service did not end stalled connections");
+    ensure!(opened > 2 * count as u64, "the service did not end stalled connections");
     Ok(opened)
 }
 

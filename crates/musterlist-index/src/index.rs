@@ -11,6 +11,12 @@ use crate::partition::{Partition, Report};
 use crate::row_store::RowStore;
 use crate::select::{Executor, sort_key};
 
+/// What the meta columns may take for each row. It is enough for 40 keys whose values all differ, or
+/// for 200 whose values are shared.
+const LISTED_META_BYTES: usize = 2560;
+/// Anyone can add hidden rows to an open app, so they have a small budget of their own.
+const HIDDEN_META_BYTES: usize = 512;
+
 /// Which servers a query looks at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -38,13 +44,24 @@ pub struct Counts {
 /// Taking a row out of its columns costs about 10 µs, which is a second for a large fleet. So
 /// removing, hiding and showing a row only mark it. Every answer follows the marks at once, and
 /// [`compact`](Self::compact) does the rest later.
-#[derive(Default)]
 pub struct Index {
     pub(crate) store: RowStore,
     hidden: Partition,
     listed: Partition,
     marks: Marks,
     counts: Counts,
+}
+
+impl Default for Index {
+    fn default() -> Self {
+        Self {
+            store: RowStore::default(),
+            hidden: Partition::new(HIDDEN_META_BYTES),
+            listed: Partition::new(LISTED_META_BYTES),
+            marks: Marks::default(),
+            counts: Counts::default(),
+        }
+    }
 }
 
 /// Writes.

@@ -33,6 +33,7 @@ mod row_store;
 mod select;
 mod slow_query;
 mod texts;
+mod unindexed;
 
 pub use index::{Counts, Index, Scope};
 pub use pager::{RowId, Selection};

@@ -1,25 +1,42 @@
-//! A column for each meta key. Hosts choose the keys, so a rare one must cost little.
+//! A column for each meta key, within a budget of memory.
+//!
+//! Hosts choose the keys, and a key that two rows share takes a hundred times the bytes that sent
+//! it. So once the columns have used up their budget, a new value is left out of them. Queries read
+//! such a value from its row's JSON, which is slow and exact.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use musterlist_api::{Comparable, Condition, Folded, MetaValue, Operator, ValueCount};
 
 use crate::column::{Column, fits_facet};
 use crate::row_store::RowStore;
+use crate::unindexed::Unindexed;
 
 const MOST_FACETS: usize = 16;
 /// Among so few servers, having no value in common does not mark a key as an id.
 const FEW_SERVERS: usize = 8;
+/// The columns may take this much, beside their share for each row.
+const FREE_BYTES: usize = 1 << 20;
+/// A row with no more keys than this joins a shared value even when the budget is used up. So the
+/// filters that players use stay fast, whoever has used it up.
+const FEW_KEYS: usize = 64;
+/// What a key takes in the map of keys, beside its text.
+const KEY_BYTES: usize = 160;
 
 /// The columns of all meta keys in one partition.
-#[derive(Default)]
 pub(crate) struct MetaColumns {
     keys: BTreeMap<Arc<str>, MetaColumn>,
     /// The keys that have a facet, commonest first.
     facets: BTreeSet<(Reverse<usize>, Arc<str>)>,
+    unindexed: Unindexed,
+    /// About how much memory `keys` takes.
+    bytes: usize,
+    /// How much it may take for each row that the index has room for.
+    bytes_a_row: usize,
 }
 
 /// The values of one meta key.
@@ -34,6 +51,17 @@ struct NamedColumn {
     /// The key, which is shared with the ranking of facets.
     name: Arc<str>,
     column: Column,
+    /// What the column took at its last change.
+    bytes: usize,
+}
+
+/// What becomes of one key of one row. `None` means that the row lacks the key.
+pub(crate) struct KeyChange<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) old: Option<&'a MetaValue<'a>>,
+    pub(crate) new: Option<&'a MetaValue<'a>>,
+    /// How many keys the row has afterwards.
+    pub(crate) key_count: usize,
 }
 
 impl MetaColumn {
@@ -43,6 +71,14 @@ impl MetaColumn {
             Self::Indexed(named) => named.column.len(),
             Self::Inline { .. } => 1,
         }
+    }
+
+    fn bytes(&self, name: &str) -> usize {
+        let values = match self {
+            Self::Indexed(named) => name.len() + named.bytes,
+            Self::Inline { folded, .. } => folded.len(),
+        };
+        KEY_BYTES + name.len() + values
     }
 
     /// An inline value gets a temporary column, so that queries need no second code path.
@@ -58,14 +94,55 @@ impl MetaColumn {
     }
 }
 
+/// Gives `use_it` a value as columns compare it.
+fn with_comparable<T>(value: &MetaValue<'_>, use_it: impl FnOnce(Comparable<'_>) -> T) -> T {
+    use_it(Comparable::new(&Folded::new(value.text()), value.is_float()))
+}
+
+/// The same for a row's value of `key`, which is read from its JSON.
+fn with_stored<T>(
+    store: &RowStore,
+    row_id: u32,
+    key: &str,
+    use_it: impl FnOnce(Comparable<'_>) -> T,
+) -> Option<T> {
+    Some(with_comparable(&store.row(row_id).meta?.get(key)?, use_it))
+}
+
+/// Writes.
 impl MetaColumns {
-    /// The column of `key`, which is empty if no row has that key.
-    pub(crate) fn column(&self, key: &str, store: &RowStore) -> Cow<'_, Column> {
-        self.keys.get(key).map(|key| key.column(store)).unwrap_or_default()
+    pub(crate) fn new(bytes_a_row: usize) -> Self {
+        Self {
+            keys: BTreeMap::new(),
+            facets: BTreeSet::new(),
+            unindexed: Unindexed::default(),
+            bytes: 0,
+            bytes_a_row,
+        }
     }
 
-    /// Moves `row_id` from one value of `name` to another. `None` means that it lacks the key.
-    pub(crate) fn change(
+    /// Moves `row_id` from one value of a key to another.
+    pub(crate) fn change(&mut self, row_id: u32, change: KeyChange<'_>, store: &RowStore) {
+        let KeyChange { name, mut old, mut new, key_count } = change;
+        let has = |value: Comparable<'_>| self.column(name, store).has(row_id, value, store);
+        if !self.unindexed.is_empty() && old.is_some_and(|old| !with_comparable(old, has)) {
+            self.unindexed.remove(name, row_id);
+            old = None;
+        }
+        let is_full = self.bytes > FREE_BYTES + self.bytes_a_row * store.capacity();
+        let is_cheap = |value: Comparable<'_>| {
+            key_count <= FEW_KEYS && self.column(name, store).is_shared(value)
+        };
+        if is_full && new.is_some_and(|new| !with_comparable(new, is_cheap)) {
+            self.unindexed.insert(name, row_id);
+            new = None;
+        }
+        if old.is_some() || new.is_some() {
+            self.change_column(row_id, name, old, new, store);
+        }
+    }
+
+    fn change_column(
         &mut self,
         row_id: u32,
         name: &str,
@@ -74,6 +151,7 @@ impl MetaColumns {
         store: &RowStore,
     ) {
         let key = self.keys.get_mut(name);
+        self.bytes -= key.as_deref().map_or(0, |key| key.bytes(name));
         let other_rows = key.as_deref().map_or(0, MetaColumn::len) - usize::from(old.is_some());
         let key = match key {
             Some(key) if other_rows > 0 => key,
@@ -83,6 +161,7 @@ impl MetaColumns {
                 if let Some(new) = new {
                     let folded = Box::from(&*Folded::new(new.text()));
                     let inline = MetaColumn::Inline { row_id, folded, is_float: new.is_float() };
+                    self.bytes += inline.bytes(name);
                     self.keys.insert(name.into(), inline);
                 }
                 return;
@@ -90,34 +169,80 @@ impl MetaColumns {
         };
         if let MetaColumn::Inline { .. } = key {
             let column = key.column(store).into_owned();
-            *key = MetaColumn::Indexed(Box::new(NamedColumn { name: name.into(), column }));
+            *key =
+                MetaColumn::Indexed(Box::new(NamedColumn { name: name.into(), column, bytes: 0 }));
         }
         let MetaColumn::Indexed(named) = key else { return };
-        let NamedColumn { name, column } = &mut **named;
+        let NamedColumn { name: shared_name, column, bytes } = &mut **named;
 
         let facet_rank = |column: &Column| column.has_facet().then_some(Reverse(column.len()));
         let old_rank = facet_rank(column);
         if let Some(old) = old {
-            column.remove(row_id, Comparable::new(&Folded::new(old.text()), old.is_float()), store);
+            with_comparable(old, |value| column.remove(row_id, value, store));
         }
         if let Some(new) = new {
-            let folded = Folded::new(new.text());
             let is_shown = !name.is_empty() && fits_facet(name) && fits_facet(new.text());
             let spelling = is_shown.then(|| new.text());
-            column.insert(row_id, Comparable::new(&folded, new.is_float()), spelling, store);
+            with_comparable(new, |value| column.insert(row_id, value, spelling, store));
         }
         let new_rank = facet_rank(column);
         if old_rank != new_rank {
             if let Some(rank) = old_rank {
-                self.facets.remove(&(rank, name.clone()));
+                self.facets.remove(&(rank, shared_name.clone()));
             }
             if let Some(rank) = new_rank {
-                self.facets.insert((rank, name.clone()));
+                self.facets.insert((rank, shared_name.clone()));
             }
         }
+        *bytes = column.bytes(store.capacity());
+        self.bytes += key.bytes(name);
+    }
+}
+
+/// Queries.
+impl MetaColumns {
+    /// The column of `key`, without its unindexed rows. It is empty if no row has that key.
+    pub(crate) fn column(&self, key: &str, store: &RowStore) -> Cow<'_, Column> {
+        self.keys.get(key).map(|key| key.column(store)).unwrap_or_default()
     }
 
-    /// The commonest values of the commonest keys, among `listed` servers.
+    /// The rows that may have a value of `key` which its column lacks.
+    pub(crate) fn unindexed_rows(&self, key: &str) -> impl Iterator<Item = u32> + use<'_> {
+        self.unindexed.rows(key)
+    }
+
+    /// The column of `key` with all of its rows, which is a copy if some are unindexed.
+    pub(crate) fn whole_column(&self, key: &str, store: &RowStore) -> Cow<'_, Column> {
+        let mut column = self.column(key, store);
+        for row_id in self.unindexed.rows(key) {
+            with_stored(store, row_id, key, |value| {
+                if !column.has(row_id, value, store) {
+                    column.to_mut().insert(row_id, value, None, store);
+                }
+            });
+        }
+        column
+    }
+
+    /// Keeps the rows that meet `condition`, unindexed ones included.
+    pub(crate) fn retain_matching(
+        &self,
+        condition: &Condition,
+        rows: &mut FixedBitSet,
+        store: &RowStore,
+    ) {
+        let key = condition.key();
+        let passes = |&row_id: &u32| {
+            rows.contains(row_id as usize)
+                && with_stored(store, row_id, key, |value| condition.holds(value)) == Some(true)
+        };
+        let unindexed: Vec<u32> = self.unindexed.rows(key).filter(passes).collect();
+        self.column(key, store).retain_matching(condition, rows);
+        rows.extend(unindexed.into_iter().map(|row_id| row_id as usize));
+    }
+
+    /// The commonest values of the commonest keys, among `listed` servers. Only values that
+    /// are in a column count.
     pub(crate) fn facets(
         &self,
         listed: usize,

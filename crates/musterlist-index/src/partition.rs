@@ -4,14 +4,13 @@
 use std::borrow::Cow;
 
 use fixedbitset::FixedBitSet;
-use musterlist_api::{Comparable, Folded, Meta, MetaValue, Row, Summary};
+use musterlist_api::{Comparable, Folded, Location, Meta, MetaValue, Row, Summary};
 
 use crate::column::{Column, fits_facet, number, text};
-use crate::meta_columns::MetaColumns;
+use crate::meta_columns::{KeyChange, MetaColumns};
 use crate::row_list::RowList;
 use crate::row_store::RowStore;
 
-#[derive(Default)]
 pub(crate) struct Partition {
     pub(crate) members: FixedBitSet,
     pub(crate) by_id: RowList,
@@ -49,6 +48,19 @@ impl<T> Change<T> {
 }
 
 impl Partition {
+    /// Its meta columns may take `meta_bytes_a_row` for each row that the index has room for.
+    pub(crate) fn new(meta_bytes_a_row: usize) -> Self {
+        Self {
+            members: FixedBitSet::new(),
+            by_id: RowList::default(),
+            players: Column::default(),
+            names: Column::default(),
+            updated_at: Column::default(),
+            versions: Column::default(),
+            locations: Column::default(),
+            meta: MetaColumns::new(meta_bytes_a_row),
+        }
+    }
     pub(crate) fn len(&self) -> usize {
         self.by_id.len()
     }
@@ -114,6 +126,7 @@ impl Partition {
         new: &[Member<'_>],
         store: &RowStore,
     ) {
+        let key_count = new.len();
         let mut old = old.iter().peekable();
         let mut new = new.iter().peekable();
         loop {
@@ -129,9 +142,11 @@ impl Partition {
             if values.old == values.new {
                 continue;
             }
-            self.meta.change(row_id, key, values.old, values.new, store);
+            let change = KeyChange { name: key, old: values.old, new: values.new, key_count };
+            self.meta.change(row_id, change, store);
             if key == Meta::LOCATION {
-                let locations = values.and_then(|value| value.as_str());
+                let locations =
+                    values.and_then(|value| value.as_str().filter(|id| Location::is_id(id)));
                 replace(&mut self.locations, row_id, locations, text, None, store);
             }
         }

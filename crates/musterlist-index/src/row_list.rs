@@ -78,6 +78,11 @@ impl RowList {
         }
     }
 
+    pub(crate) fn contains(&self, row_id: u32, id_order: &IdOrder) -> bool {
+        let Position { chunk, index } = self.position_of(row_id, id_order);
+        self.chunks.get(chunk).and_then(|chunk| chunk.get(index)) == Some(&row_id)
+    }
+
     fn position_of(&self, row_id: u32, id_order: &IdOrder) -> Position {
         let key = id_order.key(row_id);
         self.seek(|other| id_order.key(other) < key)

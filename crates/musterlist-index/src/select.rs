@@ -17,6 +17,12 @@ use crate::row_store::RowStore;
 const SORT_COST_FIELD: u64 = 10;
 const SORT_COST_ID: u64 = 16;
 const SORT_COST_META: u64 = 2000;
+/// The nanoseconds that reading one unindexed value takes, if its row has as many keys as can be.
+const UNINDEXED_COST: usize = 20_000;
+/// An order cannot be made in steps, so the time that it holds up others counts this many times.
+const UNINTERRUPTED_WEIGHT: usize = 10;
+/// Beyond this many unindexed rows a query takes too long anyway, so they are not counted.
+const MOST_COUNTED: usize = 16_384;
 
 /// Runs one query on one partition.
 pub(crate) struct Executor<'a> {
@@ -70,16 +76,24 @@ impl Executor<'_> {
         Selection { total: total as u32, row_ids: pager.page }
     }
 
-    /// Roughly how many nanoseconds [`Executor::filter`] takes.
+    /// Roughly how many nanoseconds [`Executor::filter`] takes, and ordering by unindexed values.
     pub(crate) fn cost(&self) -> usize {
         let Self { query, partition, store } = self;
+        let unindexed = |key: &str| {
+            partition.meta.unindexed_rows(key).take(MOST_COUNTED).count() * UNINDEXED_COST
+        };
         let conditions = query.meta.iter().map(|condition| {
-            partition.len() / 256 + partition.meta.column(condition.key(), store).cost(condition)
+            let column = partition.meta.column(condition.key(), store);
+            partition.len() / 256 + column.cost(condition) + unindexed(condition.key())
         });
+        let order = match &query.order().field {
+            SortField::Meta(key) => unindexed(key) * UNINTERRUPTED_WEIGHT,
+            _ => 0,
+        };
         let names = query.search.as_deref().map_or(0, |needle| {
             store.names.candidates(needle).unwrap_or(usize::MAX).min(partition.len())
         });
-        conditions.sum::<usize>() + names * 8
+        conditions.sum::<usize>() + names * 8 + order
     }
 
     /// Those of `rows` that pass every filter but the cursor. `None` stands for all of the
@@ -89,7 +103,7 @@ impl Executor<'_> {
         let mut rows = self.filter_by_fields(rows);
         for condition in &query.meta {
             self.narrow(&mut rows, |rows| {
-                partition.meta.column(condition.key(), store).retain_matching(condition, rows);
+                partition.meta.retain_matching(condition, rows, store);
             });
         }
         // Last, since it reads the name of each server that is left.
@@ -208,7 +222,7 @@ impl Executor<'_> {
                 id_order,
             );
         }
-        let column = self.partition.meta.column(key, self.store);
+        let column = self.partition.meta.whole_column(key, self.store);
         column.scan(descending, matches.filter, id_order, pager);
         if !pager.is_full() {
             // Rows without the key come last, in either direction.

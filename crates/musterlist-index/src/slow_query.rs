@@ -19,7 +19,7 @@ const ROWS_A_STEP: usize = 32;
 /// A query under way. Its answer is exactly what [`Index::select`] would give at its last step.
 ///
 /// It filters by the columns a little at a time, which is right for every row that does not change
-/// meanwhile. Then it checks each row that did change, by the query's own rules.
+/// meanwhile. Then it checks each row that did change, or that the columns lack, by the query's own rules.
 pub struct SlowQuery<'a> {
     query: &'a Query,
     scope: Scope,
@@ -67,13 +67,22 @@ impl<'a> SlowQuery<'a> {
                 next_name_word: 0,
             })
         };
+        // The columns know nothing of some values, so their rows are checked as changed ones are.
+        let mut unindexed = FixedBitSet::with_capacity(index.store.capacity());
+        for listed in [false, true] {
+            let meta = &index.executor(query, listed).partition.meta;
+            let rows = query.meta.iter().flat_map(|condition| meta.unindexed_rows(condition.key()));
+            if scope.includes(listed) || index.needs_compaction() {
+                unindexed.extend(rows.map(|row_id| row_id as usize));
+            }
+        }
         Self {
             query,
             scope,
             partitions: [false, true].into_iter().filter_map(start).collect(),
             matches: FixedBitSet::new(),
             checked_to: index.store.change_count(),
-            unchecked: Vec::new(),
+            unchecked: unindexed.ones().map(|row_id| row_id as u32).collect(),
             last_seen: index.store.change_count(),
         }
     }

@@ -54,6 +54,8 @@ pub struct DueProbe {
     pub server_id: String,
     /// The address that will be probed.
     pub ip: IpAddr,
+    /// Whether no round of the server has ended yet, so that its host is waiting to be listed.
+    pub is_first: bool,
     /// Since when it is due, and a number that no other entry has. Rounds come in this order.
     pub order: (Moment, u32),
 }
@@ -87,6 +89,8 @@ pub enum ProbeFailure {
     NotSent,
     /// The right answer came, but from another address or port than the probe went to.
     OtherAddress,
+    /// Nothing came back in a first round that was cut short, since very many were waiting.
+    CutShort,
 }
 
 impl ProbeFailure {
@@ -126,6 +130,10 @@ impl ProbeFailure {
             Self::NotSent => "not sent, through a fault of the service, which may have no IPv6 \
                  or no free sockets. It will try again; if this lasts, tell its operator"
                 .to_owned(),
+            Self::CutShort => format!(
+                "no answer within a second, which is all that a first round gets while the \
+                 service has very many to run. It will try again; check {condition}"
+            ),
             Self::OtherAddress => format!(
                 "the answer came from another address or port, so players' programs would drop it \
                  too. Bind the socket on UDP port {port} to the listed address, or list the \

@@ -401,9 +401,10 @@ impl Registry {
         let timers = self.table.probes().range((start, Bound::Unbounded));
         let due = timers.take_while(move |&&(at, ..)| at <= now && !self.rules.app.disabled);
         due.filter_map(|&(at, serial, row_id)| {
-            let ip = self.table.get(row_id)?.endpoint.target.ip;
+            let Endpoint { target, probing, .. } = self.table.get(row_id)?.endpoint;
+            let is_first = probing.reachability == Reachability::Pending;
             let server_id = self.index().server_id(row_id).to_owned();
-            Some(DueProbe { server_id, ip, order: (at, serial) })
+            Some(DueProbe { server_id, ip: target.ip, is_first, order: (at, serial) })
         })
     }
 

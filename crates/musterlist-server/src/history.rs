@@ -27,8 +27,9 @@ impl History {
         }
     }
 
-    pub(crate) fn samples(&self) -> Vec<Sample> {
-        self.0.iter().copied().collect()
+    /// The samples of the minute `at` and later ones.
+    pub(crate) fn samples_from(&self, at: u64) -> Vec<Sample> {
+        self.0.range(self.0.partition_point(|sample| sample.at < at)..).copied().collect()
     }
 }
 
@@ -38,6 +39,6 @@ fn the_last_sample_of_each_minute_stays_for_a_day() {
     for at in (0..2 * DAY).step_by(20) {
         history.record(Sample { at, servers: (at % 60) as u32, players: 0 });
     }
-    let samples = history.samples();
+    let samples = history.samples_from(0);
     assert_eq!((samples.len(), samples[0].at, samples[0].servers), (1440, DAY, 40));
 }

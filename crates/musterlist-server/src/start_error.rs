@@ -57,6 +57,14 @@ pub enum StartError {
         .0.display(), .1
     )]
     DataTooNew(PathBuf, u32),
+    /// The data folder has been used, and its catalog has gone.
+    #[error(
+        "{} has a saved list, but its catalog.sqlite is missing or empty, so every app and token \
+         would be gone: put that file back, or delete live-list.jsonl there, start, and 'musterlist \
+         import' your last export",
+        .0.display()
+    )]
+    CatalogLost(PathBuf),
     /// The data folder could not be read or written.
     #[error("cannot use {}: {}", .0.display(), .1)]
     Data(PathBuf, String),

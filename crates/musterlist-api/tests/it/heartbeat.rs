@@ -32,10 +32,10 @@ fn a_broken_rule_names_its_field() {
         ("maxPlayers", r#""maxPlayers":true"#),
         ("ip", r#""ip":"example.com""#),
         ("ip", r#""ip":"203.0.113.1:80""#),
-        ("serverId", r#""serverId":"""#),
+        ("serverId", r#""serverId":" ""#),
         ("serverId", r#""serverId":"a/b""#),
         ("serverId", &long("serverId", 129)),
-        ("queryPort", r#""queryPort":0"#),
+        ("queryPort", r#""queryPort":65536"#),
         ("version", r#""version":1.4"#),
         ("version", r#""version":"\ud800""#),
         ("version", &long("version", 201)),
@@ -45,7 +45,7 @@ fn a_broken_rule_names_its_field() {
         ("meta", r#""meta":{"\ud800":1}"#),
         ("identityKey", &long("identityKey", 64)),
         ("identityKey", r#""identityKey":"abcd""#),
-        ("instance", r#""instance":0"#),
+        ("instance", r#""instance":-1"#),
         ("instance", r#""instance":4294967296"#),
     ];
     for (field, members) in cases {
@@ -146,7 +146,7 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn what_was_accepted_reads_back_the_same(name in "a.{0,40}", key in ".{0,9}", text in ".{0,40}") {
+    fn what_was_accepted_reads_back_the_same(name in "a.{0,40}", key in "[^\0]{0,9}", text in "[^\0]{0,40}") {
         let meta = Some(Meta::default().with(&key, text.as_str()));
         let beat = Heartbeat { name, port: 1, meta, ..Default::default() }.checked().unwrap();
         prop_assert_eq!(&beat.checked().unwrap(), &beat);

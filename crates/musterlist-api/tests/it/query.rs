@@ -59,7 +59,7 @@ fn conditions_compare_as_documented() {
         ("5", "[lt]=Infinity", false),
         ("5", "[lt]=1e999", false),
         (r#""NaN""#, "[ne]=nan", false),
-        ("1e999", "[gt]=1", false),
+        (r#""1e999""#, "[gt]=1", false),
         ("true", "[gt]=0", false),
         ("true", "[ne]=1", true),
         ("null", "[ne]=1", false),

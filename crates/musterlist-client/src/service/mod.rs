@@ -32,7 +32,6 @@ use tls::Trust;
 /// Longer than the 8 s for which a starting service may hold a heartbeat.
 const TIMEOUT: Duration = Duration::from_secs(15);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
-/// The most that [`Service::request`] reads, counted after decompression.
 const LARGEST_ANSWER: usize = 32 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 const USER_AGENT: &str = concat!("musterlist/", env!("CARGO_PKG_VERSION"));
@@ -50,6 +49,9 @@ pub struct Service {
     pool: Option<Arc<Pool>>,
     /// `None` if only their timeouts end requests.
     cancel: Option<CancelToken>,
+    timeout: Duration,
+    /// The most that [`Service::request`] reads, counted after decompression.
+    largest_answer: usize,
 }
 
 impl Service {
@@ -67,6 +69,8 @@ impl Service {
             dialer: Dialer { source: None, trust: Trust::new() },
             pool: Some(Arc::default()),
             cancel: None,
+            timeout: TIMEOUT,
+            largest_answer: LARGEST_ANSWER,
         })
     }
 
@@ -91,6 +95,13 @@ impl Service {
     pub fn leaving_from(self, address: IpAddr) -> Self {
         let dialer = Dialer { source: Some(address.to_canonical()), ..self.dialer.clone() };
         self.dialing_with(dialer)
+    }
+
+    /// Gives each request `timeout` in place of 15 s, and lets [`request`](Self::request) read an
+    /// answer of any size in place of 32 MiB. It is for backups, from a service of your own.
+    #[must_use]
+    pub fn for_large_transfers(self, timeout: Duration) -> Self {
+        Self { timeout, largest_answer: isize::MAX as usize, ..self }
     }
 
     /// For requests that are far apart, between which a connection would only take up a place on
@@ -138,7 +149,7 @@ impl Service {
         token: Option<&str>,
         body: Option<&[u8]>,
     ) -> Result<T, Error> {
-        self.parse(&self.exchange(method, path, token, body, LARGEST_ANSWER)?)
+        self.parse(&self.exchange(method, path, token, body, self.largest_answer)?)
     }
 
     /// Sends one request, and gives the body of its answer, of at most `limit` bytes.
@@ -160,7 +171,7 @@ impl Service {
             }
             None => self.dialer.dial(&self.endpoint, &cancel, started + CONNECT_TIMEOUT)?,
         };
-        stream.tcp().deadline = started + TIMEOUT;
+        stream.tcp().deadline = started + self.timeout;
         let done = exchange.run(&mut stream, limit).map_err(|error| self.explain(error, limit))?;
         if let Some(pool) = self.pool.as_deref().filter(|_| done.is_reusable) {
             pool.put(stream);

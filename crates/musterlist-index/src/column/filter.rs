@@ -204,8 +204,7 @@ impl Column {
     }
 
     fn range_bitmaps(&self, capacity: usize) -> Option<&RangeBitmaps> {
-        let is_worthwhile = self.present.0.is_some() && self.len >= 256 && self.len * 8 >= capacity;
-        is_worthwhile.then(|| {
+        self.deserves_range_bitmaps(capacity).then(|| {
             &**self.range_bitmaps.get_or_init(|| Box::new(RangeBitmaps::new(self, capacity)))
         })
     }

@@ -92,6 +92,45 @@ impl Column {
         self.len
     }
 
+    /// About the most memory that it takes, in an index of `capacity` rows.
+    pub(crate) fn bytes(&self, capacity: usize) -> usize {
+        let range_bitmaps = match self.deserves_range_bitmaps(capacity) {
+            true => self.distinct_count.min(RangeBitmaps::MOST_BOUNDS + 1) * capacity / 8,
+            false => 0,
+        };
+        // These are rounded up from the sizes of the types, and what allocating them wastes.
+        let lists = self.posting_lists.capacity() * 64 + self.posting_lists.len() * 96;
+        let spellings = self.spelled_lists * 64;
+        let values = self.distinct_count * 20 + self.text_len * 5 / 4;
+        400 + lists + spellings + values + self.len * 10 + range_bitmaps
+    }
+
+    /// Whether `row_id` has been given `value`.
+    pub(crate) fn has(&self, row_id: u32, value: Comparable<'_>, store: &RowStore) -> bool {
+        match self.postings_of(value) {
+            Some(Postings::Single(only)) => only == row_id,
+            Some(Postings::List(number)) => {
+                self.posting_lists[number as usize].row_ids.contains(row_id, &store.id_order)
+            }
+            None => false,
+        }
+    }
+
+    /// Whether several rows have `value`, so that one more takes next to no memory.
+    pub(crate) fn is_shared(&self, value: Comparable<'_>) -> bool {
+        matches!(self.postings_of(value), Some(Postings::List(_)))
+    }
+
+    fn postings_of(&self, value: Comparable<'_>) -> Option<Postings> {
+        let (at, found) = (!self.chunks.is_empty()).then(|| self.find(value))?;
+        Some(self.chunks[at].distinct_values[found.ok()?].postings())
+    }
+
+    /// A sparse column cannot pay for dozens of bitsets.
+    fn deserves_range_bitmaps(&self, capacity: usize) -> bool {
+        self.present.0.is_some() && self.len >= 256 && self.len * 8 >= capacity
+    }
+
     /// Gives `row_id`, which has no value, one. With a `spelling` it may be shown in a facet.
     pub(crate) fn insert(
         &mut self,
@@ -217,8 +256,8 @@ impl Column {
         }
         if let Some(range_bitmaps) = self.range_bitmaps.get_mut() {
             range_bitmaps.update(row_id, value.number, present);
-            // A column too sparse for one bitset cannot pay for dozens.
-            if self.present.0.is_none() || range_bitmaps.needs_rebuild() {
+            // They go at half the density at which they come, as a `CachedBitset` does.
+            if self.len * 16 < store.capacity() || range_bitmaps.needs_rebuild() {
                 self.range_bitmaps.take();
             }
         }

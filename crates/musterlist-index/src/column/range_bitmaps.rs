@@ -5,8 +5,6 @@ use fixedbitset::FixedBitSet;
 
 use super::{Column, row_count};
 
-const MOST_BOUNDS: usize = 32;
-
 /// A range-encoded bitmap index over a column's numbers.
 #[derive(Clone)]
 pub(super) struct RangeBitmaps {
@@ -24,6 +22,7 @@ pub(super) struct Bound {
 }
 
 impl RangeBitmaps {
+    pub(super) const MOST_BOUNDS: usize = 32;
     pub(super) fn new(column: &Column, capacity: usize) -> Self {
         let mut bounds = Vec::new();
         let mut below = FixedBitSet::with_capacity(capacity);
@@ -32,7 +31,7 @@ impl RangeBitmaps {
         let distinct_values = column.chunks.iter().flat_map(|chunk| &chunk.distinct_values);
         for &distinct in distinct_values.take_while(|distinct| !distinct.number.is_nan()) {
             // A bound must not part two ways of writing one number, such as `2` and `2.0`.
-            if rows_since_bound > column.len / MOST_BOUNDS && distinct.number != previous {
+            if rows_since_bound > column.len / Self::MOST_BOUNDS && distinct.number != previous {
                 bounds.push(Bound { limit: distinct.number, below: below.clone() });
                 rows_since_bound = 0;
             }

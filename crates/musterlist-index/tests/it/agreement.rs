@@ -16,6 +16,8 @@ struct Pair {
     /// The most rows that can have been in use at once.
     peak: usize,
     removed_since_compaction: usize,
+    /// Rows also have many keys that they share with one other, which uses up the columns' memory.
+    is_wasteful: bool,
 }
 
 impl Pair {
@@ -29,6 +31,7 @@ impl Pair {
             now: 1 << 50,
             peak: 0,
             removed_since_compaction: 0,
+            is_wasteful: false,
         }
     }
 
@@ -43,6 +46,13 @@ impl Pair {
         if let Some(Server { row: old, .. }) = self.plain.0.get(&id).filter(|_| self.rng.bool()) {
             let meta = old.meta.as_ref().map(|meta| meta.with("xp", self.rng.u8(..)));
             row = musterlist_api::Row { players: row.players, meta, ..old.clone() };
+        }
+        if self.is_wasteful && self.rng.bool() {
+            let group = self.rng.usize(..self.ids);
+            let keys: String = (0..100).map(|key| format!(r#""{group}-{key}":0,"#)).collect();
+            let own =
+                random::row(&mut self.rng, String::new()).meta.unwrap_or_default().with("z", 0);
+            row.meta = serde_json::from_str(&format!("{{{keys}{}", &own.as_json()[1..])).unwrap();
         }
         let (listed, updated_at) = (self.rng.u8(..5) > 0, self.time());
         let before = self.index.row_id(&id);
@@ -211,4 +221,16 @@ fn only_queries_that_read_very_many_values_are_expensive() {
     let cheap = scan(Query::new().search("attic").has_slots(true));
     assert!(pair.index.cost(&cheap) <= SlowQuery::STEP);
     assert!(pair.index.cost(&(0..32).fold(Query::new(), |query, _| scan(query))) > SlowQuery::STEP);
+}
+
+#[test]
+fn values_beyond_the_columns_memory_agree_with_the_plain_list() {
+    let mut pair = Pair { is_wasteful: true, ..Pair::new(600, 600) };
+    (0..pair.ids).for_each(|number| pair.put(random::id(number)));
+    let by_tag = Query::new().meta("tag", Operator::Ne, "");
+    assert!(pair.index.cost(&by_tag) > SlowQuery::STEP, "no value was left out of the columns");
+    (0..40).for_each(|_| pair.ask());
+    pair.expire(100);
+    pair.compact_fully();
+    assert!(pair.index.cost(&by_tag).is_zero());
 }

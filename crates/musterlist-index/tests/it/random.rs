@@ -59,7 +59,9 @@ pub(crate) fn row(rng: &mut Rng, id: String) -> Row {
         max_players: rng.u32(..100),
         server_id: Some(id),
         version: (rng.u8(..5) > 0).then(|| pick(rng, &VERSIONS).to_owned()),
-        meta: (rng.u8(..20) > 0).then(|| format!("{{{}}}", members.join(",")).parse().unwrap()),
+        // A saved list may hold numbers that a heartbeat may not, so it is read as that would be.
+        meta: (rng.u8(..20) > 0)
+            .then(|| serde_json::from_str(&format!("{{{}}}", members.join(","))).unwrap()),
         ..Heartbeat::default()
     };
     beat.into_row([203, 0, 113, 9].into())

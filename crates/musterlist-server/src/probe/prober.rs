@@ -1,4 +1,8 @@
 //! The task that runs rounds of probes, and reports on them to the store.
+//!
+//! First rounds have a queue and half of the places to themselves, so a newcomer never waits behind
+//! hosts that have been silent before. When they are very many they are cut short, so that a crowd
+//! of silent newcomers passes quickly too.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,6 +28,8 @@ const COLLECT_INTERVAL: Duration = Duration::from_millis(50);
 const SHORTEST_COLLECT_INTERVAL: Duration = Duration::from_millis(5);
 const MAX_IN_FLIGHT: usize = 8192;
 const MAX_WAITING_CHECKS: usize = 256;
+const FIRST: usize = 0;
+const LATER: usize = 1;
 
 enum Job {
     /// A live server's round.
@@ -64,7 +70,8 @@ pub(crate) struct Prober {
     runner: Arc<Runner>,
     checks: mpsc::Receiver<CheckJob>,
     collector: Collector,
-    queue: Queue<Job>,
+    /// The first rounds, and then all others.
+    queues: [Queue<Job>; 2],
 }
 
 /// What the running rounds share.
@@ -85,8 +92,9 @@ impl Prober {
     ) -> (Self, ProberHandle) {
         let (handle, checks) = mpsc::channel(MAX_WAITING_CHECKS);
         let runner = Arc::new(Runner { store, metrics, clock, warnings: RateLimiter::default() });
-        let queue = Queue::new(sockets.min(MAX_IN_FLIGHT), round::LENGTH);
-        (Self { runner, checks, collector: Collector::default(), queue }, ProberHandle(handle))
+        let places = sockets.min(MAX_IN_FLIGHT).div_ceil(2);
+        let queues = [round::SHORT_LENGTH, round::LENGTH].map(|length| Queue::new(places, length));
+        (Self { runner, checks, collector: Collector::default(), queues }, ProberHandle(handle))
     }
 
     /// Probes until the service stops.
@@ -94,7 +102,9 @@ impl Prober {
         let runner = self.runner.clone();
         runner.store.loaded().await;
         let mut in_flight = JoinSet::new();
-        let mut keys: HashMap<task::Id, RoundKey> = HashMap::new();
+        // For each running task, its queue and its round. And for each queue, how many are running.
+        let mut origins: HashMap<task::Id, (usize, Option<RoundKey>)> = HashMap::new();
+        let mut running = [0; 2];
         let mut collected_at = Moment(0);
         let mut interval = Duration::ZERO;
         loop {
@@ -104,16 +114,23 @@ impl Prober {
                 collected_at = now;
                 interval = if has_more { SHORTEST_COLLECT_INTERVAL } else { COLLECT_INTERVAL };
             }
-            while let Some(job) = self.queue.pop(now, in_flight.len()) {
-                match job {
-                    Job::Entry { key, server_id } => {
-                        let round = runner.clone().probe_entry(key.0.clone(), server_id);
-                        keys.insert(in_flight.spawn(round).id(), key);
-                    }
-                    Job::Check(check) => _ = in_flight.spawn(runner.clone().check(check)),
+            let mut wake_at = collected_at + interval;
+            for (number, queue) in self.queues.iter_mut().enumerate() {
+                while let Some(job) = queue.pop(now, running[number]) {
+                    let is_short = number == FIRST && queue.is_busy(running[number]);
+                    let (task, key) = match job {
+                        Job::Entry { key, server_id } => {
+                            let round =
+                                runner.clone().probe_entry(key.0.clone(), server_id, is_short);
+                            (in_flight.spawn(round), Some(key))
+                        }
+                        Job::Check(check) => (in_flight.spawn(runner.clone().check(check)), None),
+                    };
+                    origins.insert(task.id(), (number, key));
+                    running[number] += 1;
                 }
+                wake_at = wake_at.min(queue.next_deadline(now));
             }
-            let wake_at = self.queue.next_deadline(now).min(collected_at + interval);
             tokio::select! {
                 () = tokio::time::sleep(wake_at.since(now)) => {}
                 () = runner.store.events().probe_due.notified() => {
@@ -122,12 +139,14 @@ impl Prober {
                 // A round that panics, perhaps at a stranger's packet, ends nothing but itself.
                 Some(ended) = in_flight.join_next_with_id() => {
                     let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
-                    if let Some(key) = keys.remove(&id) {
+                    let (number, key) = origins.remove(&id).expect("every task has an origin");
+                    running[number] -= 1;
+                    if let Some(key) = key {
                         self.collector.give_back(&key);
                     }
                 }
                 Some(check) = self.checks.recv() => {
-                    _ = self.queue.push(check.target.ip, Job::Check(check));
+                    _ = self.queues[LATER].push(check.target.ip, Job::Check(check));
                 }
             }
         }
@@ -147,7 +166,8 @@ impl Prober {
             has_more |= app_has_more;
             for (key, probe) in rounds {
                 let job = Job::Entry { key, server_id: probe.server_id };
-                if let Err(Job::Entry { key, .. }) = self.queue.push(probe.ip, job) {
+                let queue = &mut self.queues[if probe.is_first { FIRST } else { LATER }];
+                if let Err(Job::Entry { key, .. }) = queue.push(probe.ip, job) {
                     self.collector.give_back(&key);
                 }
             }
@@ -159,14 +179,16 @@ impl Prober {
 impl Runner {
     /// In a cluster every node finds a round due at the same time, and the first to claim it runs
     /// it. A verdict that does not get through is made up for when the lease ends.
-    async fn probe_entry(self: Arc<Self>, app: Arc<str>, server_id: String) {
+    async fn probe_entry(self: Arc<Self>, app: Arc<str>, server_id: String, is_short: bool) {
         let Some(app) = self.store.current().app(&app).cloned() else { return };
         if !app.read().await.is_probe_due(&server_id, self.store.now()) {
             return;
         }
         let claim = Command::ClaimProbe { server_id: server_id.clone() };
         let Ok(Reply::Claimed(lease)) = self.store.apply(&app, &claim).await else { return };
-        let failure = self.round(lease.mode, lease.target).await;
+        let length = if is_short { round::SHORT_LENGTH } else { Duration::MAX };
+        let round = tokio::time::timeout(length, self.round(lease.mode, lease.target));
+        let failure = round.await.unwrap_or(Some(ProbeFailure::CutShort));
         self.metrics.count_round(failure);
         let jitter = rand::random();
         let verdict = Command::Verdict { server_id, lease_end: lease.end, failure, jitter };

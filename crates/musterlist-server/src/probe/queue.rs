@@ -12,7 +12,8 @@ use musterlist_registry::{Moment, address};
 
 /// The least time between two rounds to one address or /64.
 const REST: Duration = Duration::from_millis(5);
-const MAX_WAITING: usize = 200_000;
+const TIMER_SLACK: Duration = Duration::from_millis(4);
+const MAX_WAITING: usize = 100_000;
 const MAX_WAITING_PER_ADDRESS: usize = 4096;
 
 pub(super) struct Queue<T> {
@@ -29,6 +30,7 @@ pub(super) struct Queue<T> {
 }
 
 impl<T> Queue<T> {
+    /// `longest_round` is that of the rounds that start while it is busy.
     pub(super) fn new(max_in_flight: usize, longest_round: Duration) -> Self {
         Self {
             waiting: HashMap::new(),
@@ -67,15 +69,21 @@ impl<T> Queue<T> {
                 _ => _ = self.waiting.remove(&address),
             }
         }
-        let is_busy = in_flight >= self.max_in_flight / 2;
+        let is_busy = self.is_busy(in_flight);
         if in_flight >= self.max_in_flight || is_busy && now < self.next_busy_start {
             return None;
         }
         let address = self.ready.pop()?;
         self.resting.push_back((now + REST, address));
-        self.next_busy_start = now + self.busy_gap;
+        // Timers are coarser than the gap can be, so a late start is made up for.
+        self.next_busy_start = self.next_busy_start.clamp(now - TIMER_SLACK, now) + self.busy_gap;
         self.len -= 1;
         self.waiting.get_mut(&address)?.pop()
+    }
+
+    /// Whether starts are paced, while `in_flight` are running.
+    pub(super) fn is_busy(&self, in_flight: usize) -> bool {
+        in_flight >= self.max_in_flight / 2
     }
 
     /// When [`Queue::pop`] may next give something, unless a round ends or is pushed before.

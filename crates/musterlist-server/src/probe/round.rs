@@ -14,6 +14,8 @@ use super::exchange::{Echo, Exchange, Step};
 use super::{a2s, enet};
 
 pub(super) const LENGTH: Duration = Duration::from_secs(5);
+/// Time for two tries, which is all that a first round gets when very many are running.
+pub(super) const SHORT_LENGTH: Duration = Duration::from_millis(800);
 /// When each try starts, and when the last ends. Tries go on after a refusal, since a host may open
 /// its port only once it has the answer to its heartbeat.
 const TRIES: [Duration; 4] =

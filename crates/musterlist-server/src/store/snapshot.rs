@@ -52,9 +52,9 @@ pub(super) struct SnapshotWriter {
 
 impl SnapshotWriter {
     /// If no command is applied meanwhile, the snapshot shows all apps at one point.
-    pub(super) async fn begin(live: &LiveCatalog) -> Self {
+    pub(super) async fn begin(apps: Vec<Arc<LiveApp>>) -> Self {
         let mut writer = Self { apps: VecDeque::new(), servers: 0 };
-        for app in live.apps() {
+        for app in apps {
             let mut guard = app.write().await;
             let counts = guard.registry().index().counts();
             writer.servers += (counts.listed + counts.hidden) as usize;

@@ -84,7 +84,7 @@ fn unread_answers_are_bounded_for_an_address_and_in_all() {
         let mut stranger = NeverReading::new(&service, [127, 0, 0, host]);
         (0..10).for_each(|_| stranger.get(&format!("/v1/apps/{}/servers?limit=500", app.id)));
         strangers.push(stranger);
-        assert_eq!(service.list(&app, "limit=500").ok()["total"], 500);
+        assert_eq!(service.list(&app, "limit=500").ok()["totalServers"], 500);
         let most = if host == 2 { 8 << 20 } else { LIMIT };
         assert!(metric(&service, "buffered_bytes") <= most);
     }

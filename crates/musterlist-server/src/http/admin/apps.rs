@@ -185,5 +185,5 @@ pub(super) async fn history(
     State(service): Admin,
     Segments(app): Segments<String>,
 ) -> Result<Json<Vec<Sample>>, Refusal> {
-    Ok(Json(live_app(&service.store.current(), &app)?.local.history.lock().samples()))
+    Ok(Json(live_app(&service.store.current(), &app)?.local.history.lock().samples_from(0)))
 }

@@ -68,7 +68,7 @@ impl Upload {
                 catalog_version: live.version.clone(),
             },
             catalog: live.catalog.clone(),
-            writer: SnapshotWriter::begin(live).await,
+            writer: SnapshotWriter::begin(live.apps().cloned().collect()).await,
             _turn: turn,
         }
     }

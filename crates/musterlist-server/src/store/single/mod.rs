@@ -1,5 +1,6 @@
 //! One node's store: the catalog in SQLite, and the live list in memory, saved now and then.
 
+mod history_file;
 mod pauses;
 pub(super) mod saved_list;
 mod sqlite;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use history_file::HistoryFile;
 use musterlist_registry::{Command, Moment, Reply};
 use parking_lot::Mutex;
 use pauses::PauseDetector;
@@ -50,7 +52,10 @@ pub(super) struct Single {
     database: Mutex<Option<Database>>,
     /// Locked through a save.
     saved_list: Mutex<PathBuf>,
+    history: Mutex<HistoryFile>,
     saving_fails: AtomicBool,
+    /// Set once `catalog.sqlite` is no longer the file that is open.
+    catalog_is_replaced: AtomicBool,
     is_closing: AtomicBool,
 }
 
@@ -62,7 +67,8 @@ impl Single {
         published: Arc<Published>,
     ) -> Result<Self, StartError> {
         data_folder::create(&settings.data)?;
-        let (database, catalog) = Database::open(&settings.data)?;
+        let saved_list = settings.data.join("live-list.jsonl");
+        let (database, catalog) = Database::open(&settings.data, saved_list.exists())?;
         let empty = SnapshotReader::default();
         published.publish(empty.finish(catalog, CatalogVersion::default(), &published).await);
         Ok(Self {
@@ -72,7 +78,9 @@ impl Single {
             pauses: Mutex::new(PauseDetector::new(snapshot::grace(settings.server_ttl))),
             life: settings.server_ttl,
             database: Mutex::new(Some(database)),
-            saved_list: Mutex::new(settings.data.join("live-list.jsonl")),
+            saved_list: Mutex::new(saved_list),
+            history: Mutex::new(HistoryFile::new(settings.data.join("history.jsonl"))),
+            catalog_is_replaced: AtomicBool::new(false),
             saving_fails: AtomicBool::new(false),
             is_closing: AtomicBool::new(false),
         })
@@ -115,7 +123,11 @@ impl Single {
     ) -> Result<(), Refusal> {
         let store = self.clone();
         let written = off_workers(move || match store.database.lock().as_mut() {
-            Some(database) => database.write(&changes).map_err(|error| error.to_string()),
+            Some(database) => {
+                store.require_in_place(database)?;
+                database.write(&changes).map_err(|error| error.to_string())?;
+                store.require_in_place(database)
+            }
             None => Err("the service is stopping".to_owned()),
         });
         if let Err(cause) = written.await {
@@ -129,13 +141,27 @@ impl Single {
         Ok(())
     }
 
+    /// SQLite would go on writing to a file that has lost its name, and every edit would be lost.
+    fn require_in_place(&self, database: &Database) -> Result<(), String> {
+        let cause = "catalog.sqlite has been replaced or removed while the service runs: restart \
+                     the service to use the new file, or 'musterlist export' first to keep the old";
+        let is_replaced = !database.is_in_place();
+        if !self.catalog_is_replaced.swap(is_replaced, Relaxed) && is_replaced {
+            tracing::error!("{cause}");
+        }
+        if is_replaced { Err(cause.to_owned()) } else { Ok(()) }
+    }
+
     pub(super) fn degraded(&self) -> Option<&'static str> {
-        self.saving_fails.load(Relaxed).then_some("storage")
+        let fails = self.saving_fails.load(Relaxed) || self.catalog_is_replaced.load(Relaxed);
+        fails.then_some("storage")
     }
 
     /// Loads the live list, and then expires and saves it until the service stops.
     pub(super) async fn run(self: &Arc<Self>) {
         self.load().await;
+        let store = self.clone();
+        off_workers(move || store.history.lock().load(&store.published.current())).await;
         let first_save = self.clock.now() + SAVE_INTERVAL;
         _ = self.published.loaded.set(());
         tokio::join!(self.keep_ticking(), self.keep_saving(first_save));
@@ -163,6 +189,11 @@ impl Single {
         loop {
             while self.clock.now() < next_save {
                 sleep(Duration::from_millis(500)).await;
+                let store = self.clone();
+                off_workers(move || {
+                    _ = store.database.lock().as_ref().map(|open| store.require_in_place(open));
+                })
+                .await;
             }
             next_save = self.clock.now() + SAVE_INTERVAL;
             let store = self.clone();
@@ -241,6 +272,7 @@ impl Single {
             Handle::current().block_on(write)?;
             file.flush()
         });
+        let saved = saved.and_then(|()| self.history.lock().save(&self.published.current()));
         let failed_before = self.saving_fails.swap(saved.is_err(), Relaxed);
         match saved {
             Err(error) if !failed_before => {

@@ -30,10 +30,7 @@ enum Line {
         #[serde(default)]
         time: Moment,
     },
-    History {
-        public_id: String,
-        samples: Vec<Sample>,
-    },
+
     /// This and `Server` are the two kinds of [`RegistryLine`].
     App {
         public_id: String,
@@ -80,11 +77,14 @@ pub(super) async fn write(
         file.write_all(lines)
     };
     write_lines(&line(&Line::Header { format: FORMAT, saved_at: date, time }))?;
+    let mut with_servers = Vec::new();
     for app in live.apps() {
-        let samples = app.local.history.lock().samples();
-        write_lines(&line(&Line::History { public_id: app.public_id.clone(), samples }))?;
+        let counts = app.read().await.index().counts();
+        if counts.listed + counts.hidden > 0 {
+            with_servers.push(app.clone());
+        }
     }
-    let mut writer = SnapshotWriter::begin(live).await;
+    let mut writer = SnapshotWriter::begin(with_servers).await;
     let chunk_count = writer.chunk_count();
     let written: io::Result<()> = async {
         while let Some(lines) = writer.next_chunk().await.map_err(io::Error::other)? {
@@ -108,6 +108,7 @@ fn line(line: &Line) -> Vec<u8> {
 /// What a saved list held.
 pub(in crate::store) struct SavedList {
     pub(in crate::store) servers: SnapshotReader,
+    /// Only format 1 has any.
     pub(in crate::store) histories: Vec<(String, Vec<Sample>)>,
     /// What the servers' clock shows on the date of reading.
     pub(in crate::store) time: Moment,
@@ -152,7 +153,6 @@ pub(in crate::store) fn read(
 impl SavedList {
     fn add(&mut self, line: Line, catalog: &Catalog) {
         match line {
-            Line::History { public_id, samples } => self.histories.push((public_id, samples)),
             Line::App { public_id, state } => {
                 self.servers.read(RegistryLine::App { public_id, state }, catalog);
             }

@@ -1,7 +1,7 @@
 //! The catalog in SQLite: one row for each app, token, ban and location, with its JSON.
 
 use std::error::Error;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode};
@@ -14,39 +14,57 @@ const FORMAT: u32 = 1;
 
 /// Holds SQLite's exclusive lock for as long as it lives, which keeps other processes out of the
 /// data folder and which the system frees however we end.
-pub(super) struct Database(Connection);
+pub(super) struct Database {
+    connection: Connection,
+    path: PathBuf,
+    /// What `path` led to when it was opened.
+    file: Option<(u64, u64)>,
+}
 
 impl Database {
-    pub(super) fn open(folder: &Path) -> Result<(Self, Catalog), StartError> {
+    /// A folder that `has_been_used` must have a catalog already.
+    pub(super) fn open(folder: &Path, has_been_used: bool) -> Result<(Self, Catalog), StartError> {
         let path = folder.join("catalog.sqlite");
+        if has_been_used && matches!(path.try_exists(), Ok(false)) {
+            return Err(StartError::CatalogLost(folder.to_owned()));
+        }
         let unusable = |cause: &dyn Error| StartError::Data(path.clone(), cause.to_string());
         let explain = |error: rusqlite::Error| match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy) => StartError::DataInUse(folder.to_owned()),
             _ => unusable(&error),
         };
-        let database = Self(Connection::open(&path).map_err(explain)?);
+        let connection = Connection::open(&path).map_err(explain)?;
+        let database = Self { connection, path: path.clone(), file: file_id(&path) };
         let format = database.lock().map_err(explain)?;
         if format > FORMAT {
             return Err(StartError::DataTooNew(folder.to_owned(), format));
+        }
+        if format == 0 && has_been_used {
+            return Err(StartError::CatalogLost(folder.to_owned()));
         }
         database.prepare(format).map_err(explain)?;
         let catalog = database.read().map_err(|error| unusable(&*error))?;
         Ok((database, catalog))
     }
 
+    /// Whether the file that is open still has its name.
+    pub(super) fn is_in_place(&self) -> bool {
+        file_id(&self.path) == self.file
+    }
+
     /// Takes the lock without writing anything, and returns the stored format.
     fn lock(&self) -> rusqlite::Result<u32> {
         // A process that was killed a moment ago may not have let go yet.
-        self.0.busy_timeout(Duration::from_millis(500))?;
-        self.0.execute_batch(
+        self.connection.busy_timeout(Duration::from_millis(500))?;
+        self.connection.execute_batch(
             "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; ROLLBACK",
         )?;
-        self.0.pragma_query_value(None, "user_version", |row| row.get(0))
+        self.connection.pragma_query_value(None, "user_version", |row| row.get(0))
     }
 
     fn prepare(&self, format: u32) -> rusqlite::Result<()> {
         if format == 0 {
-            self.0.execute_batch(
+            self.connection.execute_batch(
                 "BEGIN;
                  CREATE TABLE records (
                      kind TEXT NOT NULL, app TEXT NOT NULL, id TEXT NOT NULL, json TEXT NOT NULL,
@@ -60,7 +78,7 @@ impl Database {
     }
 
     fn read(&self) -> Result<Catalog, Box<dyn Error + Send + Sync>> {
-        let mut statement = self.0.prepare("SELECT kind, app, id, json FROM records")?;
+        let mut statement = self.connection.prepare("SELECT kind, app, id, json FROM records")?;
         let records = statement.query_map([], |row| {
             let (kind, app, id, json) = row.try_into()?;
             Ok(Record { kind, app, id, json })
@@ -69,7 +87,7 @@ impl Database {
     }
 
     pub(super) fn write(&mut self, changes: &[Change]) -> rusqlite::Result<()> {
-        let transaction = self.0.transaction()?;
+        let transaction = self.connection.transaction()?;
         for Record { kind, app, id, json } in changes.iter().map(Change::to_record) {
             match json {
                 Some(json) => transaction
@@ -82,4 +100,17 @@ impl Database {
         }
         transaction.commit()
     }
+}
+
+/// The device and inode. The file is not opened for this, since closing it would drop SQLite's lock.
+#[cfg(unix)]
+fn file_id(path: &Path) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Windows lets nobody replace a file that SQLite has open.
+#[cfg(not(unix))]
+fn file_id(_: &Path) -> Option<(u64, u64)> {
+    None
 }

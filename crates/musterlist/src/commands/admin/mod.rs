@@ -9,9 +9,10 @@ pub(crate) mod transfer;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use musterlist_client::{Error, Service};
+use musterlist_client::{Error, ReasonCode, Service};
 use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,6 +22,8 @@ use crate::data_folder::data_folder;
 use crate::terminal;
 
 const TOKEN_VARIABLE: &str = "MUSTERLIST_ADMIN_TOKEN";
+/// As long as the service gives an import or an export.
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A command's own arguments, and the flags that all of them take.
 #[derive(clap::Args)]
@@ -93,7 +96,7 @@ pub(crate) struct Admin {
 
 impl Admin {
     pub(crate) fn new(service: Service, token: String) -> Self {
-        Self { service, token }
+        Self { service: service.for_large_transfers(TIMEOUT), token }
     }
 
     pub(crate) fn send<T: DeserializeOwned>(
@@ -121,10 +124,20 @@ impl Admin {
                 "{url} refused the admin token: set {TOKEN_VARIABLE} to its token, or give its \
                  folder with --data. (A --demo has a token of its own, which it prints.)"
             )),
+            Err(error) if method != "GET" && may_have_been_made(&error) => {
+                Err(anyhow!("{error}. The outcome is unknown, so look before you try again"))
+            }
             Err(Error::Refused { body, .. }) => Err(anyhow!(body.message)),
             other => Ok(other?),
         }
     }
+}
+
+/// Whether a change may have reached the service, with its answer lost on the way back. The
+/// service's own 503 says for itself what became of the change.
+fn may_have_been_made(error: &Error) -> bool {
+    matches!(error.reason_code(), ReasonCode::NoAnswer | ReasonCode::UnexpectedAnswer)
+        || error.status().is_some_and(|status| status >= 500 && status != 503)
 }
 
 fn encoded(text: &str) -> PercentEncode<'_> {

@@ -32,7 +32,7 @@ pub(crate) fn import(ImportArgs { file, flags }: ImportArgs) -> anyhow::Result<E
     };
     let text = text.with_context(|| format!("cannot read {} as UTF-8 text", file.display()))?;
     let held = flags.connect()?.request("POST", "/import", Some(text.as_bytes()));
-    let held = held.with_context(|| format!("nothing of {} was imported", file.display()))?;
+    let held = held.with_context(|| format!("importing {}", file.display()))?;
     flags.show(&held, |Holdings { apps, tokens, bans, locations }| {
         format!("Imported. The service now holds apps: {apps}, tokens: {tokens}, bans: {bans}, locations: {locations}.")
     })

@@ -62,3 +62,26 @@ fn a_session_is_resumed_after_more_clients_than_a_cache_would_hold() {
         assert_eq!(request(&address, &client).handshake_kind(), Some(HandshakeKind::Resumed));
     }
 }
+
+#[test]
+fn replayed_hellos_use_up_their_senders_time_and_nobody_elses() {
+    let authority = Authority::new();
+    let tls = authority.install(authority.issue("127.0.0.1", 2999));
+    let mut serve = serve(&authority.path("data"));
+    let service =
+        Process::spawn(serve.args(tls).args(["--admin-listen=127.0.0.1:0", "--rate-limit=120"]));
+    let url = listening_url(&service);
+    let config = authority.client_config(aws_lc_rs::default_provider(), &TLS13);
+    let mut hello = Vec::new();
+    let mut client = ClientConnection::new(config, "127.0.0.1".try_into().unwrap()).unwrap();
+    client.write_tls(&mut hello).unwrap();
+    let is_answered = |_: &u32| {
+        let mut stream = TcpStream::connect(url.replace("https://", "")).unwrap();
+        stream.write_all(&hello).and_then(|()| stream.read_exact(&mut [0; 5])).is_ok()
+    };
+    let answered = (0..20_000).take_while(is_answered).count();
+    assert!((20..20_000).contains(&answered), "{answered}");
+    let mut other = super::curl();
+    other.args(["--interface", "127.0.0.2", "--fail", "--cacert"]).arg(authority.path("ca.pem"));
+    crate::service::output(other.arg(format!("{url}/v1/locations")));
+}

@@ -213,3 +213,30 @@ fn the_host_and_the_log_are_told_of_a_probe_that_cannot_be_sent() {
     assert!(answer.contains("not sent, through a fault of the service"), "{answer}");
     served.process.line_with("cannot send a probe");
 }
+
+#[test]
+fn a_log_that_nobody_reads_is_dropped_and_counted_and_holds_up_no_stop() {
+    let data = tempfile::tempdir().unwrap();
+    let mut serve = crate::service::serve(data.path());
+    serve.args(["--trusted-proxy", "127.0.0.1"]).stdout(std::process::Stdio::null());
+    let (mut log, mut filler) = std::io::pipe().unwrap();
+    let mut child = serve.stderr(filler.try_clone().unwrap()).spawn().unwrap();
+    let mut first = [0; 1024];
+    let length = log.read(&mut first).unwrap();
+    let first = String::from_utf8_lossy(&first[..length]);
+    let url = first.split("url=").nth(1).unwrap().split(' ').next().unwrap();
+    std::thread::spawn(move || filler.write_all(&[0; 1 << 20]));
+
+    for number in 0..1100 {
+        let mut stream = connect(url).unwrap();
+        let head = format!("X-Forwarded-For: 2001:db8:{number}::1\r\nConnection: close\r\n\r\n");
+        write!(stream, "GET /metrics HTTP/1.1\r\nHost: a\r\n{head}").unwrap();
+        assert!(rest(stream).starts_with("HTTP/1.1 401"));
+    }
+    let token = fs::read_to_string(data.path().join("admin-token")).unwrap();
+    let metrics =
+        output(super::curl().args(["--oauth2-bearer", token.trim(), &format!("{url}/metrics")]));
+    assert!(!metrics.contains("log_lines_dropped_total 0"), "{metrics}");
+    sh(&format!("kill {}", child.id()));
+    assert!(eventually("the stop", || child.try_wait().unwrap()).success());
+}

@@ -7,6 +7,7 @@ mod acme_pacing;
 mod acme_proxy;
 mod acme_upgrade;
 mod authority;
+mod backups;
 mod fail2ban;
 mod format_1;
 mod handshake;
