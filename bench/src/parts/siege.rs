@@ -18,7 +18,7 @@ use crate::fleet::{Fleet, Game};
 use crate::http::{Connection, request};
 use crate::pace::Paced;
 use crate::queries::MAIN;
-use crate::service::{App, Service};
+use crate::service::{ADMIN_TOKEN, App, Service};
 use crate::table::{Table, time, under, verdict};
 
 const LENGTH: Duration = Duration::from_secs(45);
@@ -64,7 +64,7 @@ pub(super) fn run(run: &Run) -> Result<()> {
         &|| waste_keys(port, keys, end),
         &|| stay_silent(port, probed, end),
     ];
-    let mut peak = 0.0_f64;
+    let (mut peak, mut peak_buffered) = (0.0_f64, 0.0_f64);
     let slowest_listing = thread::scope(|scope| {
         let loads = loads.map(|load| {
             scope.spawn(move || {
@@ -76,6 +76,7 @@ pub(super) fn run(run: &Run) -> Result<()> {
         let newcomers = scope.spawn(|| list_newcomers(port, probed, end));
         while Instant::now() < end {
             peak = peak.max(service.process.resident_mb()?);
+            peak_buffered = peak_buffered.max(metric(&service, "musterlist_buffered_bytes")?);
             sleep(Duration::from_millis(100));
         }
         for load in loads {
@@ -85,6 +86,10 @@ pub(super) fn run(run: &Run) -> Result<()> {
     })?;
     let (beats, lists) = (beats.stop()?, lists.stop()?);
     service.expect_whole(&app)?;
+
+    let refused =
+        metric(&service, r#"status="429""#)? + metric(&service, "connections_refused_total")?;
+    ensure!(peak_buffered > 1e7 && refused > 0.0, "the hostile load met no limit");
 
     let mut table = Table::new("Every hostile load at once", &["Figure", "Measured", "Target"]);
     for (name, delays) in [("p99 of honest heartbeats", beats), ("p99 of honest lists", lists)] {
@@ -97,8 +102,18 @@ pub(super) fn run(run: &Run) -> Result<()> {
     let cap = CAP as f64 / 1e6;
     let target = verdict(format_args!("under the cap of {cap:.0}"), peak < cap);
     table.row("peak resident MB", &[format!("{peak:.0}"), target]);
-    println!("\nNo honest request failed.");
+    table.row("peak MB of buffers", &[format!("{:.0}", peak_buffered / 1e6), String::new()]);
+    println!("\nNo honest request failed, and {refused} hostile ones were refused.");
     Ok(())
+}
+
+/// The sum of the series whose lines have `part`.
+fn metric(service: &Service, part: &str) -> Result<f64> {
+    let scrape =
+        request("GET", "/metrics", &format!("Authorization: Bearer {ADMIN_TOKEN}\r\n"), "");
+    let text = String::from_utf8(service.connect()?.ask(&scrape)?.to_vec())?;
+    let series = text.lines().filter(|line| line.contains(part) && !line.starts_with('#'));
+    Ok(series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
 }
 
 /// Each server has a value of its own, of 2,000 letters `a` and `b`.

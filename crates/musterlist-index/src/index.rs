@@ -11,8 +11,7 @@ use crate::partition::{Partition, Report};
 use crate::row_store::RowStore;
 use crate::select::{Executor, sort_key};
 
-/// What the meta columns may take for each row. It is enough for 40 keys whose values all differ, or
-/// for 200 whose values are shared.
+/// What the meta columns may take for each row. It is enough for 40 keys whose values all differ.
 const LISTED_META_BYTES: usize = 2560;
 /// Anyone can add hidden rows to an open app, so they have a small budget of their own.
 const HIDDEN_META_BYTES: usize = 512;

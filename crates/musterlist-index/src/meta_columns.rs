@@ -21,8 +21,8 @@ const MOST_FACETS: usize = 16;
 const FEW_SERVERS: usize = 8;
 /// The columns may take this much, beside their share for each row.
 const FREE_BYTES: usize = 1 << 20;
-/// A row with no more keys than this joins a shared value even when the budget is used up. So the
-/// filters that players use stay fast, whoever has used it up.
+/// A row with more keys than this gets only the first half of the budget. Any other joins a shared
+/// value even when all of it is used up. So the filters that players use stay fast.
 const FEW_KEYS: usize = 64;
 /// What a key takes in the map of keys, beside its text.
 const KEY_BYTES: usize = 160;
@@ -129,7 +129,8 @@ impl MetaColumns {
             self.unindexed.remove(name, row_id);
             old = None;
         }
-        let is_full = self.bytes > FREE_BYTES + self.bytes_a_row * store.capacity();
+        let budget = FREE_BYTES + self.bytes_a_row * store.capacity();
+        let is_full = self.bytes > if key_count <= FEW_KEYS { budget } else { budget / 2 };
         let is_cheap = |value: Comparable<'_>| {
             key_count <= FEW_KEYS && self.column(name, store).is_shared(value)
         };

@@ -27,6 +27,8 @@ const HEAVY_USE: Duration = Duration::from_millis(4);
 const CUT_OFF: Duration = Duration::from_secs(75);
 /// Enough for two of the largest pages.
 const BYTES_AN_ADDRESS: usize = 4 << 20;
+/// An address always has room for a small request on each connection that it may open.
+const BYTES_A_CONNECTION: usize = 32 << 10;
 
 /// The accounts of the addresses that hold something or have lately used processor time.
 pub(super) struct Accounts {
@@ -109,10 +111,12 @@ impl Account {
         let rate = settings.rate_limit_of(source);
         let raised = if settings.rate_limit == 0 { 1 } else { rate.div_ceil(settings.rate_limit) };
         let factor = raised.max(1).saturating_mul(site_factor);
+        let connections = settings.max_connections_per_address as usize;
+        let bytes = BYTES_A_CONNECTION.saturating_mul(connections).max(BYTES_AN_ADDRESS);
         let time_a_minute = TIME_A_LIST * rate.max(DEFAULT_RATE_LIMIT) * site_factor;
         Self {
             most_connections: settings.max_connections_per_address.saturating_mul(factor),
-            most_bytes: BYTES_AN_ADDRESS.saturating_mul(factor as usize),
+            most_bytes: bytes.saturating_mul(factor as usize),
             time_a_minute: (rate > 0).then_some(time_a_minute),
             connections: AtomicU32::new(0),
             bytes: AtomicUsize::new(0),

@@ -82,10 +82,10 @@ fn unread_answers_are_bounded_for_an_address_and_in_all() {
     let mut strangers = Vec::new();
     for host in 2..=30 {
         let mut stranger = NeverReading::new(&service, [127, 0, 0, host]);
-        (0..10).for_each(|_| stranger.get(&format!("/v1/apps/{}/servers?limit=500", app.id)));
+        (0..14).for_each(|_| stranger.get(&format!("/v1/apps/{}/servers?limit=500", app.id)));
         strangers.push(stranger);
         assert_eq!(service.list(&app, "limit=500").ok()["totalServers"], 500);
-        let most = if host == 2 { 8 << 20 } else { LIMIT };
+        let most = if host == 2 { 9 << 20 } else { LIMIT };
         assert!(metric(&service, "buffered_bytes") <= most);
     }
     assert!(strangers[0].is_closed(), "the stalest connection makes room");
