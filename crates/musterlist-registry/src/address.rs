@@ -73,6 +73,13 @@ pub fn unwrapped(ip: IpAddr) -> IpAddr {
     Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into()
 }
 
+/// The one IPv4 address that all of `network` stands for, if it does, and otherwise `network`.
+pub fn unwrapped_network(network: IpNet) -> IpNet {
+    let inner = unwrapped(network.network());
+    let is_one_host = inner.is_ipv4() && inner == unwrapped(network.broadcast());
+    if is_one_host { inner.into() } else { network }
+}
+
 /// Whether only an app that allows private addresses accepts `ip`.
 pub fn is_private(ip: IpAddr) -> bool {
     AddressKind::of(ip) == AddressKind::Private

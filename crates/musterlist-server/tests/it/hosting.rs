@@ -226,4 +226,15 @@ fn a_ban_holds_for_the_address_inside_a_tunnel() {
         service.heartbeat(&app, json!({})).from(source).send().refused(403, "banned");
     }
     service.heartbeat(&app, json!({})).from("64:ff9b::192.0.2.2").send().ok();
+
+    let bans = format!("/apps/{}/bans", app.id);
+    for target in ["64:ff9b::c000:203", "2002:c000:203::/48", "2002:c000:203::1"] {
+        service.admin("POST", &bans, json!({"target": target}));
+        for source in ["192.0.2.3", "2002:c000:203::2"] {
+            service.heartbeat(&app, json!({})).from(source).send().refused(403, "banned");
+        }
+        service.admin("DELETE", &format!("{bans}?target={target}"), json!(null));
+    }
+    service.admin("POST", &bans, json!({"target": "2002::/16"}));
+    service.heartbeat(&app, json!({})).from("192.0.2.3").send().ok();
 }

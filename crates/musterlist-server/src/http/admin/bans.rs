@@ -5,8 +5,10 @@ use axum::http::{StatusCode, Uri};
 use axum::response::Response;
 use musterlist_api::Invalid;
 use musterlist_api::admin::{Ban, BanTarget};
+use musterlist_registry::address;
 
 use super::input::{Admin, Input};
+use crate::catalog::Draft;
 use crate::http::reply::{Json, large_json};
 use crate::http::request::{self, Segments};
 use crate::refusal::Refusal;
@@ -35,6 +37,7 @@ pub(super) async fn add_ban(
     Input(ban): Input<Ban>,
 ) -> Result<(StatusCode, Json<Ban>), Refusal> {
     ban.check()?;
+    let ban = Ban { target: unwrapped(&ban.target), ..ban };
     let stored = ban.clone();
     service.store.edit(move |draft| draft.put_ban(&app, stored.clone())).await?;
     Ok((StatusCode::CREATED, Json(ban)))
@@ -53,5 +56,17 @@ pub(super) async fn remove_ban(
 ) -> Result<Json<Ban>, Refusal> {
     let target = request::parameter(&uri, "target");
     let target: BanTarget = target.ok_or_else(|| Invalid::new("target", "is required"))?.parse()?;
-    service.store.edit(move |draft| draft.lift_ban(&app, &target)).await.map(Json)
+    // An import keeps each target as it was written.
+    let lift = move |draft: &mut Draft| {
+        draft.lift_ban(&app, &target).or_else(|_| draft.lift_ban(&app, &unwrapped(&target)))
+    };
+    service.store.edit(lift).await.map(Json)
+}
+
+/// A ban on a NAT64, 6to4 or Teredo address is on the IPv4 address inside, and so on all its forms.
+fn unwrapped(target: &BanTarget) -> BanTarget {
+    match target {
+        BanTarget::Network(network) => BanTarget::Network(address::unwrapped_network(*network)),
+        other => other.clone(),
+    }
 }

@@ -16,6 +16,7 @@ use crate::catalog::{Catalog, CatalogVersion, Change};
 use crate::store::live::LiveCatalog;
 use crate::store::snapshot::{self, SnapshotReader, TOO_OLD};
 
+const LAYOUT_1_AUTHOR: u64 = 1;
 const RETRY_WAIT: Duration = Duration::from_millis(100);
 
 /// What a node does about the store that it has found.
@@ -85,7 +86,9 @@ async fn attempt(
     let (status, stored) = log.status().await?;
     require_known_layout(&status)?;
     if status.layout == Some(1) {
-        let version = CatalogVersion::default().next(None, node.nonce());
+        // Every catalog of layout 1 gets this one version. So if a node of that layout was left
+        // running, and writes its copy back into an emptied store, that is known as the older.
+        let version = CatalogVersion::default().next(None, LAYOUT_1_AUTHOR);
         return match log.lock_out_layout_1(&version).await {
             Ok(()) => Ok(None),
             Err(fault) => Err(serve_despite(fault, node, log, status).await),

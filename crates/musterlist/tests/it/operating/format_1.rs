@@ -133,12 +133,15 @@ fn expect_the_servers(served: &Served) {
 fn a_clusters_keys_come_back_whole_and_its_old_nodes_are_locked_out() {
     isolated(|_| {
         let valkey = Valkey::start(&[]);
-        for line in fs::read_to_string(fixture("cluster-keys.jsonl")).unwrap().lines() {
-            let words: Vec<String> = serde_json::from_str(line).unwrap();
-            valkey.run_words(&words.iter().map(String::as_str).collect::<Vec<_>>());
-        }
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros();
-        valkey.run(&format!("HSET {{musterlist}}:state wall {now}"));
+        let write_old_keys = || {
+            for line in fs::read_to_string(fixture("cluster-keys.jsonl")).unwrap().lines() {
+                let words: Vec<String> = serde_json::from_str(line).unwrap();
+                valkey.run_words(&words.iter().map(String::as_str).collect::<Vec<_>>());
+            }
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros();
+            valkey.run(&format!("HSET {{musterlist}}:state wall {now}"));
+        };
+        write_old_keys();
         let start = || {
             let data = catalog_folder();
             let mut command = serve(data.path());
@@ -165,5 +168,17 @@ fn a_clusters_keys_come_back_whole_and_its_old_nodes_are_locked_out() {
         assert_eq!(valkey.run("HGET {musterlist}:state format"), "2");
         let old = "{musterlist}:changes {musterlist}:deadlines {musterlist}:dscp_open:entries";
         assert_eq!(valkey.run(&format!("EXISTS {old}")), "0");
+
+        // An old node that was left running refills an emptied Valkey, and undoes no change.
+        first.request("DELETE", "/admin/v1/apps/dscp_plain", Some(ADMIN_TOKEN), None).unwrap();
+        first.process.signal("STOP");
+        valkey.run("FLUSHALL");
+        write_old_keys();
+        let newcomer = start();
+        first.process.signal("CONT");
+        eventually("the newer catalog", || {
+            let list = newcomer.request("GET", "/v1/apps/dscp_plain/servers", None, None);
+            list.err().filter(|error| error.status() == Some(404))
+        });
     });
 }
