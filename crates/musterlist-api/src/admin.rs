@@ -8,7 +8,11 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, Location, Row, Verdict, VerificationMode, is_server_id, text};
+use crate::{
+    Heartbeat, Invalid, Location, Row, Verdict, VerificationMode, Visibility, is_server_id, text,
+};
+
+const MAX_TAGS: usize = 8;
 
 /// One game's list, and its rules.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,9 +23,12 @@ pub struct App {
     pub public_id: String,
     /// For operators; unique in any letter case.
     pub name: String,
-    /// What a server must answer before it is listed.
+    /// What a server must answer before it is listed, unless it picks another mode.
     pub verification: VerificationMode,
-    /// Players host, so the token is no secret and an entry belongs to its source address.
+    /// The other modes that a heartbeat may pick with `verify`.
+    #[serde(default)]
+    pub other_verifications: Vec<VerificationMode>,
+    /// Players host, so the token is no secret and each entry has an owner.
     pub open: bool,
     /// Whether loopback and private addresses are accepted.
     pub allow_private: bool,
@@ -29,6 +36,9 @@ pub struct App {
     pub max_servers: u32,
     /// In an open app, the cap for one address or IPv6 /64.
     pub max_per_address: u32,
+    /// In an open app, the most players that a host which is not trusted may claim.
+    #[serde(default)]
+    pub max_players: Option<u32>,
     /// Caps per address that hold in particular networks; the narrowest network counts.
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u32>))]
     pub network_caps: BTreeMap<IpNet, u32>,
@@ -45,14 +55,21 @@ impl App {
             public_id,
             name,
             verification: VerificationMode::default(),
+            other_verifications: Vec::new(),
             open: false,
             allow_private: false,
             max_servers: 100_000,
             max_per_address: 10,
+            max_players: Some(128),
             network_caps: BTreeMap::new(),
             disabled: false,
             created_at,
         }
+    }
+
+    /// Every mode that its servers may be probed by, the default first.
+    pub fn modes(&self) -> impl Iterator<Item = VerificationMode> {
+        std::iter::once(self.verification).chain(self.other_verifications.iter().copied())
     }
 
     /// This app after `change`, if the result keeps every rule.
@@ -62,6 +79,14 @@ impl App {
         }
         self.name = change.name.unwrap_or(self.name);
         self.verification = change.verification.unwrap_or(self.verification);
+        let others = change.other_verifications.unwrap_or(self.other_verifications);
+        self.other_verifications = Vec::new();
+        for mode in others {
+            if self.modes().all(|known| known != mode) {
+                self.other_verifications.push(mode);
+            }
+        }
+        self.max_players = change.max_players.or(self.max_players).filter(|&most| most != 0);
         self.open = change.open.unwrap_or(self.open);
         self.allow_private = change.allow_private.unwrap_or(self.allow_private);
         self.max_servers = change.max_servers.unwrap_or(self.max_servers);
@@ -89,11 +114,14 @@ impl App {
         if self.name.starts_with("dscp_") || matches!(self.name.as_str(), "." | "..") {
             return Err(Invalid::new("name", "must not look like a public id or a folder"));
         }
-        if self.open && matches!(self.verification, VerificationMode::None | VerificationMode::Tcp)
-        {
-            let rule = "must be udp-echo, enet or a2s in an open app, where anyone can heartbeat \
-                        (for a local test, just allow private addresses)";
+        let proves_little = |mode| matches!(mode, VerificationMode::None | VerificationMode::Tcp);
+        if self.open && self.modes().any(proves_little) {
+            let rule = "must be udp-echo, enet, a2s or websocket in an open app, where anyone can \
+                        heartbeat (for a local test, just allow private addresses)";
             return Err(Invalid::new("verification", rule));
+        }
+        if self.max_players.is_some_and(|most| !(1..=Heartbeat::MAX_COUNT).contains(&most)) {
+            return Err(Invalid::new("maxPlayers", "must be from 1 to 1000000, or 0 for no limit"));
         }
         validate_cap("maxServers", self.max_servers)?;
         validate_cap("maxPerAddress", self.max_per_address)?;
@@ -109,7 +137,8 @@ fn validate_cap(field: &'static str, cap: u32) -> Result<(), Invalid> {
 }
 
 fn validate_label(field: &'static str, label: &str, longest: usize) -> Result<(), Invalid> {
-    if (1..=longest).contains(&label.chars().count()) && text::clean(label) == label {
+    let is_clean = label.trim() == label && !label.contains(text::is_active);
+    if is_clean && (1..=longest).contains(&label.chars().count()) {
         return Ok(());
     }
     let rule = "characters, with no control characters or outer spaces";
@@ -136,12 +165,18 @@ pub struct AppChange {
     #[cfg_attr(feature = "openapi", schema(min_length = 1, max_length = 100, example = "my-game"))]
     pub name: Option<String>,
     pub verification: Option<VerificationMode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_verifications: Option<Vec<VerificationMode>>,
     pub open: Option<bool>,
     pub allow_private: Option<bool>,
     #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 100000000))]
     pub max_servers: Option<u32>,
     #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 100000000))]
     pub max_per_address: Option<u32>,
+    /// 0 removes the limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(maximum = 1000000))]
+    pub max_players: Option<u32>,
     /// Caps to set by network, or to remove with `null`.
     pub network_caps: BTreeMap<String, Option<u32>>,
     pub disabled: Option<bool>,
@@ -161,7 +196,7 @@ pub struct AppStatus {
     pub list_url: String,
     /// Live servers that players see.
     pub listed_servers: u32,
-    /// Live servers that have not passed their probe.
+    /// Live servers that are unlisted, or have not passed their probe.
     pub hidden_servers: u32,
     /// Players on the listed servers.
     pub players: u64,
@@ -188,10 +223,45 @@ pub struct Token {
     pub token_id: String,
     /// Becomes `meta.location` of every server that uses the token.
     pub location: Option<String>,
+    /// It is not shipped in the game, and so acts in an open app as it would in a closed one.
+    #[serde(default)]
+    pub trusted: bool,
+    /// Become the `tags` of every server that uses the token.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// What the operator calls it.
+    #[serde(default)]
+    pub label: Option<String>,
     /// Whether it is refused.
     pub revoked: bool,
     /// Seconds since 1970.
     pub created_at: u64,
+}
+
+impl Token {
+    /// The token that `request` asks for. A tag makes it trusted.
+    pub fn new(token_id: String, request: NewToken, created_at: u64) -> Self {
+        let NewToken { location, trusted, mut tags, label } = request;
+        tags.sort_unstable();
+        tags.dedup();
+        let trusted = trusted || !tags.is_empty();
+        Self { token_id, location, trusted, tags, label, revoked: false, created_at }
+    }
+
+    /// The first rule that this token breaks.
+    pub fn check(&self) -> Result<(), Invalid> {
+        if !self.location.as_deref().is_none_or(Location::is_id) {
+            return Err(Invalid::new("location", "is not a location id"));
+        }
+        let is_tag = |tag: &String| text::is_word(tag, b"_-", 30);
+        if self.tags.len() > MAX_TAGS || !self.tags.iter().all(is_tag) {
+            return Err(Invalid::new("tags", "must be at most 8, each 1 to 30 of A-Z a-z 0-9 _ -"));
+        }
+        if !self.tags.is_empty() && !self.trusted {
+            return Err(Invalid::new("tags", "need a trusted token"));
+        }
+        self.label.as_ref().map_or(Ok(()), |label| validate_label("label", label, 100))
+    }
 }
 
 /// A request for a token.
@@ -201,6 +271,15 @@ pub struct Token {
 pub struct NewToken {
     /// The id of a known location.
     pub location: Option<String>,
+    /// Whether it is kept from players, and may do in an open app all that it could in a closed one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub trusted: bool,
+    /// Up to 8 tags for its servers, such as `official`. A tag makes the token trusted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
+    /// What the operator calls it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 /// A token, the one time that it is shown.
@@ -329,6 +408,9 @@ pub struct LiveServer {
     pub server: Row,
     /// Whether players see it.
     pub listed: bool,
+    /// Whether its host wants it in the list.
+    #[serde(default)]
+    pub visibility: Visibility,
     /// Where its verification stands; `null` in mode `none`.
     pub verified: Option<Verdict>,
     /// Why the last round of probes failed.

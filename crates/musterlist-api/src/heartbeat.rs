@@ -3,12 +3,15 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::net::{IpAddr, SocketAddr};
-use std::ops::RangeInclusive;
+use std::ops::{Not, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{IdentityKey, Invalid, Meta, Row, Verdict, VerificationMode, json, portable, text};
+use crate::{
+    IdentityKey, Invalid, JoinCode, Meta, Row, Verdict, VerificationMode, WebSocketUrl, clean_name,
+    json, portable, text,
+};
 
 const PORTS: RangeInclusive<u16> = 1..=u16::MAX;
 const COUNTS: RangeInclusive<u32> = 0..=Heartbeat::MAX_COUNT;
@@ -20,13 +23,13 @@ const LONGEST_VERSION: usize = 200;
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Heartbeat {
-    /// 1 to 100 characters, once controls and bidirectional overrides are removed and it is trimmed.
+    /// 1 to 100 characters, once it has been cleaned of escapes, controls and padding.
     #[cfg_attr(feature = "openapi", schema(min_length = 1, example = "EU West #1"))]
     pub name: String,
     /// Where players connect.
     #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 65535))]
     pub port: u16,
-    /// How many players are on the server. May exceed `maxPlayers`.
+    /// How many players are on the server. An open app cuts it to `maxPlayers`.
     #[cfg_attr(feature = "openapi", schema(maximum = 1000000))]
     pub players: u32,
     /// How many players fit.
@@ -58,9 +61,55 @@ pub struct Heartbeat {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(format = Int64, minimum = 1, maximum = 4294967295u32))]
     pub instance: Option<u32>,
+    /// The port that the game is bound to, if a router or a container maps `port` to another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 65535))]
+    pub local_port: Option<u16>,
+    /// The entry's life in seconds. The service grants no more than its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(format = Int64, minimum = 15, maximum = 4294967295u32))]
+    pub ttl: Option<u32>,
+    /// The server always has room. `maxPlayers` must then be 0.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub unlimited: bool,
+    /// A match has begun, so the server has no room.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub locked: bool,
+    /// Which of the app's modes to be probed by; by default its first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<VerificationMode>,
+    /// Where a game in a browser connects. It goes with the mode `websocket`, and with no other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(max_length = 200, pattern = "^wss?://"))]
+    pub url: Option<String>,
+    /// Whether the server is in the list, or is found only by its join code.
+    #[serde(default, skip_serializing_if = "Visibility::is_public")]
+    pub visibility: Visibility,
+}
+
+/// Who can find a server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub enum Visibility {
+    /// Everyone.
+    #[default]
+    Public,
+    /// Only those who have its join code.
+    Unlisted,
+}
+
+impl Visibility {
+    /// Whether everyone can.
+    pub fn is_public(&self) -> bool {
+        *self == Self::Public
+    }
 }
 
 impl Heartbeat {
+    /// The shortest life that a heartbeat can ask for, in seconds.
+    pub const MIN_TTL: u32 = 15;
     /// The largest body.
     pub const MAX_BYTES: usize = 16 * 1024;
     /// The largest `players` and `maxPlayers`.
@@ -70,6 +119,9 @@ impl Heartbeat {
     pub fn parse(body: &[u8]) -> Result<Self, Invalid> {
         let fields = HeartbeatFields::parse(body)?;
         let missing = |field| Invalid::new(field, "is required");
+        if fields.unlimited == Some(true) && fields.max_players.is_some_and(|most| most > 0) {
+            return Err(Invalid::new("unlimited", "must come with a maxPlayers of 0"));
+        }
         Ok(Self {
             name: fields.name.ok_or_else(|| missing("name"))?,
             port: fields.port.ok_or_else(|| missing("port"))?,
@@ -82,6 +134,13 @@ impl Heartbeat {
             meta: fields.meta,
             identity_key: fields.identity_key,
             instance: fields.instance,
+            local_port: fields.local_port,
+            ttl: fields.ttl,
+            unlimited: fields.unlimited.unwrap_or_default(),
+            locked: fields.locked.unwrap_or_default(),
+            verify: fields.verify,
+            url: fields.url,
+            visibility: fields.visibility.unwrap_or_default(),
         })
     }
 
@@ -109,6 +168,12 @@ impl Heartbeat {
             meta: self.meta,
             identity_key: self.identity_key,
             instance: self.instance,
+            addresses: Vec::new(),
+            local_port: self.local_port.filter(|&port| port != self.port),
+            unlimited: self.unlimited,
+            locked: self.locked,
+            url: self.url,
+            tags: Vec::new(),
         }
     }
 }
@@ -116,6 +181,7 @@ impl Heartbeat {
 /// Any of the fields of a [`Heartbeat`], each checked by its rule, as a status file holds them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the fields are those of `Heartbeat`")]
+#[non_exhaustive]
 pub struct HeartbeatFields {
     pub name: Option<String>,
     pub port: Option<u16>,
@@ -128,6 +194,13 @@ pub struct HeartbeatFields {
     pub meta: Option<Meta>,
     pub identity_key: Option<IdentityKey>,
     pub instance: Option<u32>,
+    pub local_port: Option<u16>,
+    pub ttl: Option<u32>,
+    pub unlimited: Option<bool>,
+    pub locked: Option<bool>,
+    pub verify: Option<VerificationMode>,
+    pub url: Option<String>,
+    pub visibility: Option<Visibility>,
     /// The first few names that are none of these, which may be typos.
     pub unknown: Vec<String>,
 }
@@ -164,6 +237,13 @@ impl HeartbeatFields {
             "meta" => self.meta = Some(Meta::from_raw(value)?),
             "identityKey" => self.identity_key = Some(string("identityKey", value)?.parse()?),
             "instance" => self.instance = Some(integer("instance", value, 1..=u32::MAX)?),
+            "localPort" => self.local_port = Some(integer("localPort", value, PORTS)?),
+            "ttl" => self.ttl = Some(integer("ttl", value, Heartbeat::MIN_TTL..=u32::MAX)?),
+            "unlimited" => self.unlimited = Some(boolean("unlimited", value)?),
+            "locked" => self.locked = Some(boolean("locked", value)?),
+            "verify" => self.verify = Some(verify(value)?),
+            "url" => self.url = Some(url(value)?),
+            "visibility" => self.visibility = Some(visibility(value)?),
             _ if self.unknown.len() < 4 => self.unknown.push(key.to_owned()),
             _ => {}
         }
@@ -174,8 +254,10 @@ impl HeartbeatFields {
 /// Unity's serializer cannot leave a field out, and writes an unset one as `""` or `0`.
 fn is_unset(key: &str, value: &RawValue) -> bool {
     match (key, value.get()) {
-        (_, "null") | ("ip" | "serverId" | "identityKey", r#""""#) => true,
-        ("queryPort" | "instance", number) => text::decimal(number) == Some(0.0),
+        (_, "null") | ("ip" | "serverId" | "identityKey" | "verify" | "url", r#""""#) => true,
+        ("queryPort" | "instance" | "localPort" | "ttl", number) => {
+            text::decimal(number) == Some(0.0)
+        }
         _ => false,
     }
 }
@@ -210,21 +292,45 @@ where
         })
 }
 
+fn boolean(field: &'static str, value: &RawValue) -> Result<bool, Invalid> {
+    value.get().parse().map_err(|_| Invalid::new(field, "must be true or false"))
+}
+
+fn verify(value: &RawValue) -> Result<VerificationMode, Invalid> {
+    string("verify", value)?.parse().map_err(|invalid| Invalid { field: "verify", ..invalid })
+}
+
+fn url(value: &RawValue) -> Result<String, Invalid> {
+    let url = string("url", value)?;
+    WebSocketUrl::parse(&url)?;
+    Ok(url.into_owned())
+}
+
+/// A typo must not make a private game public, so nothing here is forgiven.
+fn visibility(value: &RawValue) -> Result<Visibility, Invalid> {
+    match string("visibility", value).as_deref() {
+        Ok("public") => Ok(Visibility::Public),
+        Ok("unlisted") => Ok(Visibility::Unlisted),
+        _ => Err(Invalid::new("visibility", "must be \"public\" or \"unlisted\"")),
+    }
+}
+
 fn name(value: &RawValue) -> Result<String, Invalid> {
-    let name = text::clean(&string("name", value)?);
+    let name = clean_name(&string("name", value)?);
     portable::check_string("name", &name)?;
     if (1..=LONGEST_NAME).contains(&name.chars().count()) {
         return Ok(name);
     }
-    let rule = "characters, not counting control characters and outer spaces";
+    let rule = "characters, not counting controls, or spaces and invisible ones at its ends";
     Err(Invalid::new("name", format_args!("must have 1 to {LONGEST_NAME} {rule}")))
 }
 
 fn version(value: &RawValue) -> Result<String, Invalid> {
     let version = string("version", value)?;
-    portable::check_string("version", &version)?;
+    let version = version.trim();
+    portable::check_string("version", version)?;
     if version.chars().count() <= LONGEST_VERSION {
-        return Ok(version.into_owned());
+        return Ok(version.to_owned());
     }
     Err(Invalid::new("version", format_args!("must have at most {LONGEST_VERSION} characters")))
 }
@@ -251,6 +357,7 @@ fn server_id(value: &RawValue) -> Result<String, Invalid> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct HeartbeatAnswer {
     /// Always `false`.
     pub error: bool,
@@ -264,7 +371,7 @@ pub struct HeartbeatAnswer {
     /// What the server must answer to be listed.
     #[serde(deserialize_with = "VerificationMode::from_answer")]
     pub verification_mode: VerificationMode,
-    /// Where the server's verification stands; `null` in mode `none`.
+    /// Where the verification of this address stands; `null` in mode `none`.
     #[cfg_attr(feature = "openapi", schema(required))]
     pub verified: Option<Verdict>,
     /// What the last round of probes tried, what happened and the usual cure, if it failed.
@@ -275,10 +382,28 @@ pub struct HeartbeatAnswer {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, example = "203.0.113.7:7777"))]
     pub previous_address: Option<SocketAddr>,
+    /// The code by which players find the server, if its entry is unlisted or ever was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub join_code: Option<JoinCode>,
 }
 
 impl HeartbeatAnswer {
-    /// Whether players see the server.
+    /// The answer for a server that is probed by `mode`, with no verdict.
+    pub fn new(server_id: String, ip: IpAddr, expires_in: u32, mode: VerificationMode) -> Self {
+        Self {
+            error: false,
+            server_id,
+            ip,
+            expires_in,
+            verification_mode: mode,
+            verified: None,
+            last_probe_error: None,
+            previous_address: None,
+            join_code: None,
+        }
+    }
+
+    /// Whether players can find the server at this address, in the list or by its code.
     pub fn is_listed(&self) -> bool {
         matches!(self.verified, None | Some(Verdict::Verified))
     }

@@ -20,25 +20,37 @@ pub mod a2s;
 pub mod admin;
 pub mod echo;
 mod error;
+mod family;
 mod heartbeat;
 mod identity;
+mod join_code;
 mod json;
 mod list;
 mod meta;
 pub mod minecraft;
+mod name;
 mod portable;
 mod query;
+mod secret;
 mod text;
 mod verification;
+mod websocket_url;
 
 pub use error::{ErrorBody, Invalid, reason};
-pub use heartbeat::{DelistAnswer, Heartbeat, HeartbeatAnswer, HeartbeatFields, is_server_id};
-pub use identity::IdentityKey;
-pub use list::{Location, Locations, Page, Row, Summary, ValueCount};
-pub use meta::{Meta, MetaValue};
-pub use query::{
-    Comparable, Condition, LatencyRules, Operator, ParsedQuery, Query, Rank, Sort, SortField,
-    SortKey,
+pub use family::Family;
+pub use heartbeat::{
+    DelistAnswer, Heartbeat, HeartbeatAnswer, HeartbeatFields, Visibility, is_server_id,
 };
+pub use identity::IdentityKey;
+pub use join_code::JoinCode;
+pub use list::{Location, Locations, OneServer, Page, Row, Summary, ValueCount, WhoAmI};
+pub use meta::{Meta, MetaValue};
+pub use name::{clean_name, loose_form, name_order};
+pub use query::{
+    Comparable, Condition, LatencyRules, Operator, ParsedQuery, Query, Rank, SearchWords, Sort,
+    SortField, SortKey,
+};
+pub use secret::ServerSecret;
 pub use text::Folded;
 pub use verification::{Verdict, VerificationMode};
+pub use websocket_url::WebSocketUrl;

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
+use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{IdentityKey, Meta, text};
+use crate::{Family, IdentityKey, Meta, text};
 
 /// One listed server.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Row {
     /// Unique in its app.
     pub server_id: String,
@@ -21,7 +23,7 @@ pub struct Row {
     pub ip: IpAddr,
     /// The port to connect to.
     pub port: u16,
-    /// The host's claim; may exceed `maxPlayers`.
+    /// The host's claim. From a host that the operator trusts, it may exceed `maxPlayers`.
     pub players: u32,
     /// How many players fit.
     pub max_players: u32,
@@ -38,6 +40,25 @@ pub struct Row {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(format = Int64))]
     pub instance: Option<u32>,
+    /// Present only if the server can be reached by both IPv4 and IPv6: both, in that order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<String>))]
+    pub addresses: Vec<SocketAddr>,
+    /// The port that the game has on its own network, if that is not `port`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local_port: Option<u16>,
+    /// The server always has room, and its `maxPlayers` is 0.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub unlimited: bool,
+    /// A match has begun, so the server has no room.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub locked: bool,
+    /// The WebSocket to which a game in a browser connects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// What the operator says of the server, such as `official`. No host can set these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
 }
 
 impl Row {
@@ -46,9 +67,65 @@ impl Row {
         SocketAddr::new(self.ip, self.port)
     }
 
+    /// [`address`](Self::address), and then the one of the other family if there is one.
+    pub fn all_addresses(&self) -> impl Iterator<Item = SocketAddr> {
+        let first = self.address();
+        let others = self.addresses.iter().copied().filter(move |&address| address != first);
+        std::iter::once(first).chain(others)
+    }
+
+    /// Whether it has an address of this family.
+    pub fn has_family(&self, family: Family) -> bool {
+        self.all_addresses().any(|address| Family::of(address.ip()) == family)
+    }
+
+    /// How many more players fit: none if it is locked, and `u32::MAX` if it is unlimited.
+    pub fn free_slots(&self) -> u32 {
+        match (self.locked, self.unlimited) {
+            (true, _) => 0,
+            (false, true) => u32::MAX,
+            (false, false) => self.max_players.saturating_sub(self.players),
+        }
+    }
+
     /// Whether one more player fits.
     pub fn has_slots(&self) -> bool {
-        self.players < self.max_players
+        self.free_slots() > 0
+    }
+}
+
+/// The answer to a request for one server, by its id or by its join code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct OneServer {
+    /// Always `false`.
+    pub error: bool,
+    /// Its row.
+    pub server: Row,
+    /// Present only if the answering node has lost touch with its cluster's store: how many seconds
+    /// ago its copy of the list was last known to be current.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stale_seconds: Option<u32>,
+}
+
+/// The answer to `GET /v1/whoami`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct WhoAmI {
+    /// Always `false`.
+    pub error: bool,
+    /// The address that the request came from.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
+    pub ip: IpAddr,
+}
+
+impl WhoAmI {
+    /// The answer to a request from `ip`.
+    pub fn new(ip: IpAddr) -> Self {
+        Self { error: false, ip }
     }
 }
 

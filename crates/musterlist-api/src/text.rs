@@ -1,6 +1,8 @@
-//! What "case-insensitively", "a number" and "a clean name" mean.
+//! What "case-insensitively", "a number" and "a clean label" mean.
 
 use std::ops::Deref;
+
+use unicode_normalization::UnicodeNormalization;
 
 /// Text after Unicode full case folding, under which `STRASSE` equals `Straße`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,11 +47,14 @@ pub(crate) fn integer(text: &str) -> Option<i64> {
         .then(|| text.parse().unwrap_or(overflow))
 }
 
-/// `name` without what could command a terminal or reorder the text around it, trimmed.
-pub(crate) fn clean(name: &str) -> String {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    name.trim_matches(|c: char| c.is_whitespace() || is_active(c)).replace(is_active, "")
+/// Whether `c` could command a terminal, or reorder the text around it.
+pub(crate) fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` in Unicode's normalization form C, in which `é` is always one character.
+pub(crate) fn nfc(text: String) -> String {
+    if text.is_ascii() { text } else { text.nfc().collect() }
 }
 
 /// Whether `text` is 1 to `longest` ASCII letters, digits and characters of `marks`.

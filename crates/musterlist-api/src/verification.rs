@@ -24,6 +24,9 @@ pub enum VerificationMode {
     Enet,
     /// A Source `A2S_INFO` query, on `queryPort` or else `port`.
     A2s,
+    /// A WebSocket upgrade for the heartbeat's `url`, at the listed address.
+    #[serde(rename = "websocket")]
+    WebSocket,
     /// A mode that only a newer service knows. It can come in an answer, and is never valid input.
     #[serde(skip_deserializing)]
     Unknown,
@@ -31,7 +34,8 @@ pub enum VerificationMode {
 
 impl VerificationMode {
     /// Every mode that an app can have.
-    pub const ALL: [Self; 5] = [Self::None, Self::Tcp, Self::UdpEcho, Self::Enet, Self::A2s];
+    pub const ALL: [Self; 6] =
+        [Self::None, Self::Tcp, Self::UdpEcho, Self::Enet, Self::A2s, Self::WebSocket];
 
     /// The mode's name on the wire.
     pub fn as_str(self) -> &'static str {
@@ -41,6 +45,7 @@ impl VerificationMode {
             Self::UdpEcho => "udp-echo",
             Self::Enet => "enet",
             Self::A2s => "a2s",
+            Self::WebSocket => "websocket",
             Self::Unknown => "unknown",
         }
     }

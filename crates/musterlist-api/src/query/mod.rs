@@ -3,6 +3,7 @@
 mod condition;
 mod order;
 mod parse;
+mod words;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -10,8 +11,9 @@ use std::fmt::{self, Display};
 pub use condition::{Comparable, Condition, Operator};
 pub use order::{Rank, Sort, SortField, SortKey};
 pub use parse::{LatencyRules, ParsedQuery};
+pub use words::SearchWords;
 
-use crate::{Folded, Meta, MetaValue, Row};
+use crate::{Family, Folded, Meta, MetaValue, Row, text};
 
 /// A request for a page of the list. Filters combine with AND.
 ///
@@ -25,10 +27,18 @@ pub struct Query {
     pub offset: u32,
     /// What the name must contain.
     pub search: Option<Folded>,
+    /// What a player searches for.
+    pub q: Option<SearchWords>,
     /// What the version must equal.
     pub version: Option<String>,
     /// Whether one more player must fit, or must not.
     pub has_slots: Option<bool>,
+    /// How many more players must fit.
+    pub min_free_slots: u32,
+    /// A tag that the server must have.
+    pub tag: Option<String>,
+    /// A family by which the server must be reachable.
+    pub family: Option<Family>,
     /// Conditions on `meta`.
     pub meta: Vec<Condition>,
     /// The client's round trip to each location, in milliseconds.
@@ -51,6 +61,10 @@ impl Default for Query {
             search: None,
             version: None,
             has_slots: None,
+            q: None,
+            min_free_slots: 0,
+            tag: None,
+            family: None,
             meta: Vec::new(),
             latencies: BTreeMap::new(),
             max_latency_ms: None,
@@ -93,19 +107,44 @@ impl Query {
     /// Keeps servers whose name contains `text`, in any letter case. Empty is no filter.
     #[must_use]
     pub fn search(self, text: &str) -> Self {
-        Self { search: (!text.is_empty()).then(|| Folded::new(text)), ..self }
+        Self { search: search_filter(text), ..self }
     }
 
-    /// Keeps servers of exactly this version. Empty is no filter.
+    /// The filter for a search box. It keeps servers whose name has every word of `text`, whatever
+    /// their order, case and accents, and the server whose id or address `text` is.
+    #[must_use]
+    pub fn q(self, text: &str) -> Self {
+        Self { q: SearchWords::new(text), ..self }
+    }
+
+    /// Keeps servers of exactly this version, but for outer spaces. Empty is no filter.
     #[must_use]
     pub fn version(self, version: &str) -> Self {
-        Self { version: (!version.is_empty()).then(|| version.to_owned()), ..self }
+        Self { version: trimmed_filter(version), ..self }
     }
 
     /// Keeps servers with a free slot or, given `false`, all the others.
     #[must_use]
     pub fn has_slots(self, free: bool) -> Self {
         Self { has_slots: Some(free), ..self }
+    }
+
+    /// Keeps servers with room for a party of this many.
+    #[must_use]
+    pub fn min_free_slots(self, slots: u32) -> Self {
+        Self { min_free_slots: slots, ..self }
+    }
+
+    /// Keeps servers that the operator has given this tag, such as `official`. Empty is no filter.
+    #[must_use]
+    pub fn tag(self, tag: &str) -> Self {
+        Self { tag: trimmed_filter(tag), ..self }
+    }
+
+    /// Keeps servers that can be reached by this family.
+    #[must_use]
+    pub fn family(self, family: Family) -> Self {
+        Self { family: Some(family), ..self }
     }
 
     /// Adds a condition on a meta key.
@@ -182,10 +221,14 @@ impl Query {
     /// Whether `row` passes every filter.
     pub fn matches(&self, row: &Row) -> bool {
         self.has_slots.is_none_or(|free| row.has_slots() == free)
+            && row.free_slots() >= self.min_free_slots
+            && self.tag.as_ref().is_none_or(|tag| row.tags.contains(tag))
+            && self.family.is_none_or(|family| row.has_family(family))
             && self.version.as_ref().is_none_or(|version| row.version.as_ref() == Some(version))
             && (self.ids.is_empty() || self.ids.contains(&row.server_id))
             && self.cursor().is_none_or(|after| row.server_id.as_str() > after)
             && self.search.as_deref().is_none_or(|text| Folded::new(&row.name).contains(text))
+            && self.q.as_ref().is_none_or(|q| q.finds(row))
             && self.ceiling().is_none_or(|most| self.latency_of(row).is_some_and(|ms| ms <= most))
             && (self.meta.is_empty() || self.meets_conditions(row))
     }
@@ -199,6 +242,15 @@ impl Query {
             })
         })
     }
+}
+
+/// Names are kept in NFC, so the text that is looked for must be too.
+fn search_filter(text: &str) -> Option<Folded> {
+    (!text.is_empty()).then(|| Folded::new(&text::nfc(text.to_owned())))
+}
+
+fn trimmed_filter(text: &str) -> Option<String> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 fn meta_of<'a>(row: &'a Row, key: &str) -> Option<MetaValue<'a>> {
@@ -216,8 +268,12 @@ impl Display for Query {
         add("limit", (self.limit != Self::DEFAULT_LIMIT).then(|| self.limit.to_string()));
         add("offset", (self.offset != 0).then(|| self.offset.to_string()));
         add("search", self.search.clone().map(String::from));
+        add("q", self.q.as_ref().map(|q| q.text().to_owned()));
         add("version", self.version.clone());
         add("hasSlots", self.has_slots.map(|free| free.to_string()));
+        add("minFreeSlots", (self.min_free_slots > 0).then(|| self.min_free_slots.to_string()));
+        add("tag", self.tag.clone());
+        add("family", self.family.map(|family| family.to_string()));
         for condition in &self.meta {
             add(&condition.parameter(), Some(condition.operand().to_owned()));
         }

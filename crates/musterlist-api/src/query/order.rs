@@ -5,14 +5,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{Comparable, Query, meta_of};
-use crate::{Folded, Invalid, Row};
+use crate::{Folded, Invalid, Row, loose_form, name_order};
 
 /// What rows are ordered by. The last tie-break is always the id, ascending.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SortField {
     /// The player count.
     Players,
-    /// The case-folded name, by code point.
+    /// The name, by [`name_order`].
     Name,
     /// The time of the last heartbeat.
     UpdatedAt,
@@ -152,7 +152,7 @@ impl Query {
         let order = self.order();
         let rank = match &order.field {
             SortField::Players => Some(Rank::Number(row.players.into())),
-            SortField::Name => Some(Rank::Text(Folded::new(&row.name).into())),
+            SortField::Name => Some(Rank::Text(name_order(&loose_form(&row.name)))),
             SortField::UpdatedAt => Some(Rank::Number(updated_at as f64)),
             SortField::Latency => latency_ms.map(|ms| Rank::Number(ms.into())),
             SortField::ServerId => Some(Rank::Text(row.server_id.clone())),

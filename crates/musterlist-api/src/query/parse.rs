@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::{Condition, Operator, Query, members};
-use crate::{Folded, Invalid, text};
+use super::{Condition, Operator, Query, SearchWords, members, search_filter, trimmed_filter};
+use crate::{Invalid, text};
 
 const MAX_BYTES: usize = 8 * 1024;
 const MAX_CONDITIONS: usize = 32;
@@ -83,12 +83,15 @@ impl Query {
 
     /// Takes one parameter, or returns `None` if it is unknown or its value is unusable.
     fn read(&mut self, name: &str, value: &str, rules: LatencyRules<'_>) -> Option<()> {
-        let filled = Some(value).filter(|value| !value.is_empty());
         match name {
             "limit" => self.limit = clamped(value, 1..=Self::MAX_LIMIT)?,
             "offset" => self.offset = clamped(value, 0..=Self::MAX_OFFSET)?,
-            "search" => self.search = filled.map(Folded::new),
-            "version" => self.version = filled.map(str::to_owned),
+            "search" => self.search = search_filter(value),
+            "q" => self.q = SearchWords::new(value),
+            "version" => self.version = trimmed_filter(value),
+            "minFreeSlots" => self.min_free_slots = clamped(value, 0..=u32::MAX)?,
+            "tag" => self.tag = trimmed_filter(value),
+            "family" => self.family = Some(value.parse().ok()?),
             "hasSlots" => self.has_slots = Some(value.to_ascii_lowercase().parse().ok()?),
             "maxLatencyMs" => self.max_latency_ms = Some(within(value, 1..=Self::MAX_LATENCY_MS)?),
             "sort" => self.sort = value.parse().ok()?,
