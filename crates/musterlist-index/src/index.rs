@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
-use musterlist_api::{Folded, Query, Row, Summary};
+use musterlist_api::{Query, Row, Summary};
 
 use crate::marks::{Mark, Marks};
 use crate::pager::{RowId, Selection};
@@ -89,13 +89,7 @@ impl Index {
         }
         target.change(row_id, old, Some(Report { row, updated_at }), &self.store);
 
-        if old_row.is_none_or(|old| old.name != row.name) {
-            if known.is_some() {
-                self.store.names.remove(row_id);
-            }
-            self.store.names.insert(row_id, &Folded::new(&row.name));
-        }
-        self.store.write(row_id, row, updated_at);
+        self.store.write(row_id, old_row.as_ref(), row, updated_at);
         self.count(row_id, listed);
         RowId(row_id)
     }
@@ -151,7 +145,7 @@ impl Index {
             }
             let partition = if lies_in_listed { &mut self.listed } else { &mut self.hidden };
             partition.change(row_id, Some(Report { row: &row, updated_at }), None, &self.store);
-            self.store.release(row_id);
+            self.store.release(row_id, &row);
             self.marks.set(row_id, None);
             if self.listed.len() == 0 && self.hidden.len() == 0 {
                 // The store never shrinks, so this is how an app without servers frees its memory.
@@ -197,6 +191,11 @@ impl Index {
     #[inline]
     pub fn json(&self, row_id: RowId) -> &[u8] {
         &self.store.json[row_id.0 as usize]
+    }
+
+    /// The row at `row_id`, which must be in use. It is parsed from its JSON.
+    pub fn row(&self, row_id: RowId) -> Row {
+        self.store.row(row_id.0)
     }
 
     /// When the server at `row_id`, which must be in use, last reported.

@@ -20,7 +20,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod addresses;
 mod column;
+mod free_slots;
 mod index;
 mod marks;
 mod meta_columns;
@@ -32,6 +34,7 @@ mod row_list;
 mod row_store;
 mod select;
 mod slow_query;
+mod tags;
 mod texts;
 mod unindexed;
 

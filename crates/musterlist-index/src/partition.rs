@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use fixedbitset::FixedBitSet;
-use musterlist_api::{Comparable, Folded, Location, Meta, MetaValue, Row, Summary};
+use musterlist_api::{Comparable, Location, Meta, MetaValue, Row, Summary, loose_form, name_order};
 
 use crate::column::{Column, fits_facet, number, text};
 use crate::meta_columns::{KeyChange, MetaColumns};
@@ -94,12 +94,12 @@ impl Partition {
         let players = rows.map(|row| u64::from(row.players));
         replace(&mut self.players, row_id, players, number, None, store);
 
-        // Names are compared first, because folding them is slow and they seldom change.
+        // Names are compared first, because making their keys is slow and they seldom change.
         let names = rows.map(|row| &row.name);
         if names.old != names.new {
-            let folded = names.map(|name| Folded::new(name));
-            let folded = Change { old: folded.old.as_deref(), new: folded.new.as_deref() };
-            replace(&mut self.names, row_id, folded, text, None, store);
+            let keys = names.map(|name| name_order(&loose_form(name)));
+            let keys = Change { old: keys.old.as_deref(), new: keys.new.as_deref() };
+            replace(&mut self.names, row_id, keys, text, None, store);
         }
 
         let versions = rows.and_then(|row| row.version.as_deref());

@@ -2,12 +2,14 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use fixedbitset::FixedBitSet;
 use hashbrown::HashTable;
 use musterlist_api::Row;
 
+use crate::addresses::Addresses;
+use crate::free_slots::FreeSlots;
 use crate::names::NameIndex;
 use crate::row_list::IdOrder;
+use crate::tags::Tags;
 use crate::texts::Texts;
 
 #[derive(Default)]
@@ -17,7 +19,9 @@ pub(crate) struct RowStore {
     pub(crate) names: NameIndex,
     pub(crate) players: Vec<u32>,
     pub(crate) updated_at: Vec<u64>,
-    pub(crate) has_slots: FixedBitSet,
+    pub(crate) free_slots: FreeSlots,
+pub(crate) addresses: Addresses,
+pub(crate) tags: Tags,
     /// Empty in a free row.
     pub(crate) json: Vec<Box<[u8]>>,
     by_id: HashTable<HashedRow>,
@@ -55,7 +59,6 @@ impl RowStore {
             self.players.push(0);
             self.updated_at.push(0);
             self.changed_at.push(0);
-            self.has_slots.grow(self.json.len());
             self.json.len() as u32 - 1
         });
         let hash = self.hash(id);
@@ -66,20 +69,33 @@ impl RowStore {
     }
 
     /// Frees a row. It must have left its partition, whose lists need its key in the id order.
-    pub(crate) fn release(&mut self, row_id: u32) {
+    pub(crate) fn release(&mut self, row_id: u32, row: &Row) {
         let hash = widen(self.hash(self.ids.get(row_id)));
         if let Ok(entry) = self.by_id.find_entry(hash, |row| row.row_id == row_id) {
             entry.remove();
         }
         self.id_order.remove(row_id);
         self.names.remove(row_id);
+self.addresses.change(row_id, Some(row), None);
+self.tags.change(row_id, &row.tags, &[]);
         self.ids.set(row_id, "");
         self.json[row_id as usize] = Box::default();
         self.free.push(row_id);
     }
 
-    pub(crate) fn write(&mut self, row_id: u32, row: &Row, updated_at: u64) {
+    /// Puts `row` in the place of `old`, which is what the row held.
+    pub(crate) fn write(&mut self, row_id: u32, old: Option<&Row>, row: &Row, updated_at: u64) {
         self.note_change(row_id);
+        if old.is_none_or(|old| old.name != row.name) {
+            if old.is_some() {
+                self.names.remove(row_id);
+            }
+            self.names.insert(row_id, &row.name);
+        }
+        self.free_slots.set(row_id, row.free_slots());
+        self.addresses.change(row_id, old, Some(row));
+        self.tags.change(row_id, old.map_or(&[], |old| &old.tags), &row.tags);
+
         let row_id = row_id as usize;
         let mut json = Vec::with_capacity(1000);
         serde_json::to_writer(&mut json, row).expect("a row has only string keys");
@@ -90,7 +106,6 @@ impl RowStore {
         }
         self.players[row_id] = row.players;
         self.updated_at[row_id] = updated_at;
-        self.has_slots.set(row_id, row.has_slots());
     }
 
     pub(crate) fn note_change(&mut self, row_id: u32) {

@@ -3,9 +3,10 @@
 
 use std::cmp::Reverse;
 use std::iter::once;
+use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
-use musterlist_api::{Query, SortField, SortKey};
+use musterlist_api::{Query, SortField, SortKey, name_order};
 
 use crate::column::Column;
 use crate::pager::{Filter, Pager, Selection, count_passing};
@@ -16,6 +17,7 @@ use crate::row_store::RowStore;
 // value is by far the dearest, because it is parsed out of the row's JSON.
 const SORT_COST_FIELD: u64 = 10;
 const SORT_COST_ID: u64 = 16;
+const SORT_COST_NAME: u64 = 100;
 const SORT_COST_META: u64 = 2000;
 /// The nanoseconds that reading one unindexed value takes, if its row has as many keys as can be.
 const UNINDEXED_COST: usize = 20_000;
@@ -90,10 +92,14 @@ impl Executor<'_> {
             SortField::Meta(key) => unindexed(key) * UNINTERRUPTED_WEIGHT,
             _ => 0,
         };
-        let names = query.search.as_deref().map_or(0, |needle| {
-            store.names.candidates(needle).unwrap_or(usize::MAX).min(partition.len())
-        });
-        conditions.sum::<usize>() + names * 8 + order
+        let candidates = store.names.candidates(self.needles()).min(partition.len());
+        conditions.sum::<usize>() + candidates * self.needles().count() * 8 + order
+    }
+
+    /// The texts that are looked for in names.
+    pub(crate) fn needles(&self) -> impl Iterator<Item = &str> {
+        let words = self.query.q.iter().flat_map(|q| q.words()).map(String::as_str);
+        self.query.search.as_deref().into_iter().chain(words)
     }
 
     /// Those of `rows` that pass every filter but the cursor. `None` stands for all of the
@@ -107,10 +113,27 @@ impl Executor<'_> {
             });
         }
         // Last, since it reads the name of each server that is left.
-        if let Some(needle) = &query.search {
-            self.narrow(&mut rows, |rows| store.names.retain_matching(needle, rows, 0..usize::MAX));
+        if self.needles().next().is_some() {
+            self.narrow(&mut rows, |rows| self.filter_by_name(rows, 0..usize::MAX));
         }
         rows
+    }
+
+    /// Applies `search` and `q` to some `blocks` of the bitset. Outside them, it may or may not drop
+    /// a row that does not match.
+    pub(crate) fn filter_by_name(&self, rows: &mut FixedBitSet, blocks: Range<usize>) {
+        let Self { query, store, .. } = self;
+        if let Some(needle) = &query.search {
+            store.names.retain_containing(needle, rows, blocks.clone());
+        }
+        if let Some(q) = &query.q {
+            // These are found whatever their names.
+            let at_address = q.address().into_iter().flat_map(|(ip, port)| store.addresses.rows_at(ip, port));
+            let identified = at_address.chain(store.find(q.text())).map(|row_id| row_id as usize);
+            let identified: Vec<usize> = identified.filter(|&row_id| rows.contains(row_id)).collect();
+            store.names.retain_having(q.words(), rows, blocks);
+            rows.extend(identified);
+        }
     }
 
     /// Applies just the filters that never take long: all but those on meta values and names.
@@ -122,10 +145,20 @@ impl Executor<'_> {
             let named: FixedBitSet = named.map(|row_id| row_id as usize).collect();
             self.narrow(&mut rows, |rows| rows.intersect_with(&named));
         }
+        let with_room = store.free_slots.with_room();
         match query.has_slots {
-            Some(true) => self.narrow(&mut rows, |rows| rows.intersect_with(&store.has_slots)),
-            Some(false) => self.narrow(&mut rows, |rows| rows.difference_with(&store.has_slots)),
+            Some(true) => self.narrow(&mut rows, |rows| rows.intersect_with(with_room)),
+            Some(false) => self.narrow(&mut rows, |rows| rows.difference_with(with_room)),
             None => {}
+        }
+        if query.min_free_slots > 0 {
+            self.narrow(&mut rows, |rows| store.free_slots.retain_fitting(query.min_free_slots, rows));
+        }
+        if let Some(tag) = &query.tag {
+            self.narrow(&mut rows, |rows| store.tags.retain_having(tag, rows));
+        }
+        if let Some(family) = query.family {
+            self.narrow(&mut rows, |rows| rows.intersect_with(store.addresses.rows_of(family)));
         }
         if let Some(version) = query.version.as_deref() {
             let same = partition.versions.rows_with_texts(once(version), capacity);
@@ -159,17 +192,12 @@ impl Executor<'_> {
         match &query.order().field {
             SortField::Players => self.by_players(descending, matches, pager),
             SortField::Name => {
-                self.by_column(
-                    &partition.names,
-                    descending,
-                    |row_id| store.names.get(row_id),
-                    matches,
-                    pager,
-                );
+                let key = |row_id| name_order(store.names.loose(row_id));
+                self.by_column(&partition.names, descending, key, SORT_COST_NAME, matches, pager);
             }
             SortField::UpdatedAt => {
                 let time = |row_id| store.updated_at[row_id as usize];
-                self.by_column(&partition.updated_at, descending, time, matches, pager);
+                self.by_column(&partition.updated_at, descending, time, SORT_COST_FIELD, matches, pager);
             }
             SortField::ServerId => self.by_id(descending, matches, pager),
             SortField::Latency => self.by_latency(descending, matches, pager),
@@ -179,7 +207,7 @@ impl Executor<'_> {
 
     fn by_players(&self, descending: bool, matches: Matches<'_>, pager: &mut Pager) {
         let players = |row_id| self.store.players[row_id as usize];
-        self.by_column(&self.partition.players, descending, players, matches, pager);
+        self.by_column(&self.partition.players, descending, players, SORT_COST_FIELD, matches, pager);
     }
 
     /// Orders by a column that every server is in, whose value for a row is `key`.
@@ -188,11 +216,12 @@ impl Executor<'_> {
         column: &Column,
         descending: bool,
         key: impl Fn(u32) -> K,
+        key_cost: u64,
         matches: Matches<'_>,
         pager: &mut Pager,
     ) {
         let id_order = &self.store.id_order;
-        match self.rows_to_sort(matches, SORT_COST_FIELD, pager) {
+        match self.rows_to_sort(matches, key_cost, pager) {
             Some(row_ids) if descending => {
                 pager.offer_sorted(row_ids, |row_id| Reverse(key(row_id)), id_order);
             }

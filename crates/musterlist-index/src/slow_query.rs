@@ -11,8 +11,8 @@ use crate::pager::Selection;
 use crate::select::Executor;
 
 const STEP_NANOS: usize = 250_000;
-/// The names of this many words of a bitset are searched in one step.
-const NAME_WORDS_A_STEP: usize = 256;
+/// The names of this many blocks of a bitset are searched in one step, if there is one needle.
+const NAME_BLOCKS_A_STEP: usize = 256;
 /// Changed rows that one step checks, beside two for each that has changed since the step before.
 const ROWS_A_STEP: usize = 32;
 
@@ -42,7 +42,7 @@ struct Filtering {
     next_condition: usize,
     /// The next condition's progress, if it is a `contains`.
     search: ContainsSearch,
-    next_name_word: usize,
+    next_name_block: usize,
 }
 
 impl<'a> SlowQuery<'a> {
@@ -64,7 +64,7 @@ impl<'a> SlowQuery<'a> {
                 rows: rows.unwrap_or_else(|| executor.all_rows()),
                 next_condition: 0,
                 search: ContainsSearch::default(),
-                next_name_word: 0,
+                next_name_block: 0,
             })
         };
         // The columns know nothing of some values, so their rows are checked as changed ones are.
@@ -147,10 +147,10 @@ impl Filtering {
             spent += column.cost(condition) + partition.len() / 256;
             self.next_condition += 1;
         }
-        let Some(needle) = &query.search else { return true };
-        let words = self.next_name_word..self.next_name_word + NAME_WORDS_A_STEP;
-        self.next_name_word = words.end;
-        store.names.retain_matching(needle, &mut self.rows, words);
-        self.next_name_word >= self.rows.as_slice().len()
+        let Some(count) = NAME_BLOCKS_A_STEP.checked_div(executor.needles().count()) else { return true };
+        let blocks = self.next_name_block..self.next_name_block + count.max(1);
+        self.next_name_block = blocks.end;
+        executor.filter_by_name(&mut self.rows, blocks);
+        self.next_name_block >= self.rows.as_slice().len()
     }
 }

@@ -1,10 +1,8 @@
 //! A text for each row, lying together in memory.
 
-use std::ops::Range;
-
 use crate::needle::Needle;
 
-/// A block has as many texts as a word of a bitset has bits, so a search takes one word to a block.
+/// A block has as many texts as a block of a bitset has bits, so a search takes the two together.
 const BLOCK: usize = usize::BITS as usize;
 
 /// Texts in blocks that are edited in place, so there is never garbage to collect.
@@ -25,23 +23,19 @@ impl Texts {
         &block.text[block.bounds[index] as usize..block.bounds[index + 1] as usize]
     }
 
-    /// Keeps the rows, given as a `range` of a bitset's words, whose texts contain `needle`.
-    pub(crate) fn retain_matching(
-        &self,
-        needle: &Needle<'_>,
-        words: &mut [usize],
-        range: Range<usize>,
-    ) {
-        for (word, block) in words.iter_mut().zip(&self.0).take(range.end).skip(range.start) {
-            let mut unread = *word;
-            while unread != 0 {
-                let index = unread.trailing_zeros() as usize;
-                unread &= unread - 1;
-                let span = block.bounds[index] as usize..block.bounds[index + 1] as usize;
-                // This clears the bit of a text that does not match, without a branch.
-                *word ^= usize::from(!needle.is_in(block.text.as_bytes(), span)) << index;
-            }
+    /// Those of a block's `rows`, given as the bits of a bitset's block, whose texts contain `needle`.
+    #[inline(always)]
+    pub(crate) fn matching(&self, needle: &Needle<'_>, block: usize, mut rows: usize) -> usize {
+        let Some(block) = self.0.get(block) else { return 0 };
+        let mut unread = rows;
+        while unread != 0 {
+            let index = unread.trailing_zeros() as usize;
+            unread &= unread - 1;
+            let span = block.bounds[index] as usize..block.bounds[index + 1] as usize;
+            // This clears the bit of a text that does not match, without a branch.
+            rows ^= usize::from(!needle.is_in(block.text.as_bytes(), span)) << index;
         }
+        rows
     }
 
     /// Sets the text of a row that is at most one past the highest so far.

@@ -1,15 +1,16 @@
 //! What goes into a registry, and what comes out.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use musterlist_api::VerificationMode;
+use musterlist_api::{Family, JoinCode, VerificationMode};
 use serde::{Deserialize, Serialize};
 
 use crate::listing::Listing;
 use crate::moment::Moment;
 use crate::probe::{Lease, ProbeFailure, Reachability};
 use crate::rules::Rules;
+use crate::sender::Sender;
 use crate::violation::Violation;
 
 /// A change to a registry. It carries all that decides its outcome, such as a node's flags and its
@@ -23,31 +24,35 @@ pub enum Command {
     Put {
         /// The heartbeat.
         listing: Listing,
-        /// How long the entry lives from now.
+        /// How long its address lives from now.
         life: Duration,
+        /// An unguessable number, from which the entry gets a join code if it needs one.
+        random: u64,
     },
     /// Does what a `Put` would, if its listing is the one that is stored. It is far shorter.
     Renew {
         /// The entry's id.
         server_id: String,
-        /// The listing's source.
-        source: IpAddr,
+        /// The listing's sender.
+        sender: Sender,
         /// The listing's digest.
         digest: u64,
-        /// How long the entry lives from now.
+        /// How long its address lives from now.
         life: Duration,
     },
     /// Removes an entry for its host.
     Delist {
         /// The entry's id.
         server_id: String,
-        /// The address that the request came from.
-        source: IpAddr,
+        /// Who asks.
+        sender: Sender,
     },
     /// Asks for the right to run an entry's round of probes, which only the first asker gets.
     ClaimProbe {
         /// The entry's id.
         server_id: String,
+        /// Which of its addresses.
+        family: Family,
     },
     /// Reports on a round that was claimed.
     Verdict {
@@ -84,7 +89,7 @@ pub struct Outcome {
 }
 
 /// The answer to a command that broke no rule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
     /// The `Put` or `Renew` was made.
     Accepted(Acceptance),
@@ -101,13 +106,15 @@ pub enum Reply {
 /// What a host needs to know of its accepted heartbeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Acceptance {
-    /// How the app's servers are probed.
+    /// How the server is probed.
     pub mode: VerificationMode,
-    /// What probes have shown of this one.
+    /// What probes have shown of this address.
     pub reachability: Reachability,
     /// Where the entry was until now, if that was elsewhere. Two servers that share an id learn of
     /// each other by this.
     pub previous_address: Option<SocketAddr>,
+    /// The entry's join code, if it is unlisted or ever was.
+    pub join_code: Option<JoinCode>,
 }
 
 /// Something that a command caused, which concerns others than its sender.

@@ -9,17 +9,17 @@
 //!
 //! use musterlist_api::VerificationMode;
 //! use musterlist_api::admin::App;
-//! use musterlist_registry::{Command, Listing, Moment, Registry, Rules};
+//! use musterlist_registry::{Command, Listing, Moment, Registry, Rules, Sender};
 //!
 //! let mut app = App::new("dscp_demo".into(), "demo".into(), 0);
 //! app.verification = VerificationMode::None;
 //! let rules = Rules::new(app);
 //! let body = br#"{"name":"Attic","port":7777,"players":3,"maxPlayers":8}"#;
-//! let listing = Listing::parse(body, "203.0.113.9".parse()?, None, &rules)?;
+//! let listing = Listing::parse(body, Sender::at("203.0.113.9".parse()?), None, &rules)?;
 //!
 //! let (start, life) = (Moment(0), Duration::from_secs(90));
 //! let mut registry = Registry::new(rules);
-//! registry.apply(start, &Command::Put { listing, life }).result?;
+//! registry.apply(start, &Command::Put { listing, life, random: 4 }).result?;
 //! assert_eq!(registry.index().counts().listed, 1);
 //!
 //! registry.apply(registry.next_tick(), &Command::Tick).result?;
@@ -35,7 +35,9 @@ mod moment;
 mod owners;
 mod probe;
 mod registry;
+mod room;
 mod rules;
+mod sender;
 mod snapshot;
 mod table;
 mod violation;
@@ -43,8 +45,9 @@ mod violation;
 pub use command::{Acceptance, Command, Event, Outcome, Removal, Reply};
 pub use listing::Listing;
 pub use moment::Moment;
-pub use probe::{DueProbe, Lease, ProbeFailure, ProbeTarget, Reachability};
+pub use probe::{DueProbe, Lease, Probe, ProbeFailure, ProbeTarget, Reachability};
 pub use registry::{Registry, Restorer};
 pub use rules::{Bans, Rules};
+pub use sender::{SecretHash, Sender};
 pub use snapshot::{RegistryState, SavedEntry};
 pub use violation::Violation;

@@ -1,17 +1,19 @@
 //! A heartbeat, turned into what the registry stores.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use musterlist_api::{Heartbeat, HeartbeatAnswer, Invalid, Meta, Row};
+use musterlist_api::admin::Token;
+use musterlist_api::{Heartbeat, HeartbeatAnswer, Invalid, Meta, Row, VerificationMode, Visibility};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::address;
 use crate::command::Acceptance;
-use crate::probe::ProbeTarget;
+use crate::entry::Endpoint;
+use crate::probe::{Probe, ProbeTarget};
 use crate::rules::Rules;
+use crate::sender::Sender;
 
 /// A valid heartbeat, and who sent it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,44 +21,66 @@ pub struct Listing {
     /// What players will see.
     #[serde(with = "row_as_json")]
     pub row: Row,
-    /// The address that the heartbeat came from.
-    pub source: IpAddr,
+    /// Who sent it.
+    pub sender: Sender,
     /// Where probes go, if not to the row's port.
     pub query_port: Option<NonZeroU16>,
-    /// A hash of all that the rest was made from, by which an unchanged heartbeat is known.
+    /// The mode that it asks to be probed by.
+    pub verify: Option<VerificationMode>,
+    /// Who may find the server.
+    pub visibility: Visibility,
+    /// The life that it asks for, in seconds.
+    pub ttl: Option<u32>,
+    /// A hash of all that the row and the fields above were made from, by which an unchanged
+    /// heartbeat is known. It is the same for a host's two families if their bodies are.
     pub digest: u64,
-    /// Where the host was listed before it took a new address in its own IPv6 /64.
+    /// The `ip:port` id that the host sent back, if it now has another address of that family.
     pub moved_from: Option<SocketAddr>,
 }
 
 impl Listing {
-    /// Reads the body of a heartbeat from `source`, whose token may be bound to a `location`.
+    /// A listing of `row` that asks for nothing else.
+    pub fn new(row: Row, sender: Sender, query_port: Option<NonZeroU16>, digest: u64) -> Self {
+        let visibility = Visibility::Public;
+        Self { row, sender, query_port, verify: None, visibility, ttl: None, digest, moved_from: None }
+    }
+
+    /// Reads the body of a heartbeat. Its `token` may give it a location and tags.
     pub fn parse(
         body: &[u8],
-        source: IpAddr,
-        location: Option<&str>,
+        sender: Sender,
+        token: Option<&Token>,
         rules: &Rules,
     ) -> Result<Self, Invalid> {
         let mut heartbeat = Heartbeat::parse(body)?;
         let mut moved_from = None;
-        // In an open app an id of the form `ip:port` could be used to squat on another host's
-        // default id, so it is always replaced by the sender's own.
-        if rules.app.open
-            && let Some(Ok(claimed)) = heartbeat.server_id.as_deref().map(str::parse::<SocketAddr>)
-        {
-            heartbeat.server_id = None;
-            let has_moved = claimed.port() == heartbeat.port
-                && claimed.ip() != source
-                && address::sender(claimed.ip()) == address::sender(source);
-            moved_from = has_moved.then_some(claimed);
+        if rules.distrusts(sender.is_trusted) {
+            // An id of the form `ip:port` could be used to squat on another host's default id, so
+            // it is always replaced by the sender's own.
+            if let Some(Ok(claimed)) = heartbeat.server_id.as_deref().map(str::parse::<SocketAddr>) {
+                heartbeat.server_id = None;
+                let has_moved = claimed.port() == heartbeat.port
+                    && claimed.ip() != sender.source
+                    && claimed.is_ipv4() == sender.source.is_ipv4();
+                moved_from = has_moved.then_some(claimed);
+            }
+            let most = match heartbeat.unlimited {
+                true => rules.app.max_players.unwrap_or(Heartbeat::MAX_COUNT),
+                false => heartbeat.max_players,
+            };
+            heartbeat.players = heartbeat.players.min(most);
         }
+        let location = token.and_then(|token| token.location.as_deref());
         if let Some(location) = location {
             let meta = heartbeat.meta.take().unwrap_or_default();
             heartbeat.meta = Some(meta.with(Meta::LOCATION, location));
         }
         let query_port = heartbeat.query_port.and_then(NonZeroU16::new);
-        let digest = digest(body, source, location);
-        Ok(Self { row: heartbeat.into_row(source), source, query_port, digest, moved_from })
+        let Heartbeat { verify, visibility, ttl, .. } = heartbeat;
+        let mut row = heartbeat.into_row(sender.source);
+        row.tags = token.map(|token| token.tags.clone()).unwrap_or_default();
+        let digest = digest(body, location, &row);
+        Ok(Self { row, sender, query_port, verify, visibility, ttl, digest, moved_from })
     }
 
     /// Where this server is probed.
@@ -64,26 +88,37 @@ impl Listing {
         ProbeTarget { ip: self.row.ip, port: self.row.port, query_port: self.query_port }
     }
 
+    /// How this server is probed, if that is by `mode`.
+    pub fn probe(&self, mode: VerificationMode) -> Probe {
+        Probe { mode, target: self.target(), url: self.row.url.clone() }
+    }
+
+    /// The life that it is granted by a service whose own is `longest`.
+    pub fn life(&self, longest: Duration) -> Duration {
+        self.ttl.map_or(longest, |seconds| longest.min(Duration::from_secs(seconds.into())))
+    }
+
     /// What the host is told, once it has been given `life`.
     pub fn answer(self, acceptance: Acceptance, life: Duration) -> HeartbeatAnswer {
-        let Acceptance { mode, reachability, previous_address } = acceptance;
-        HeartbeatAnswer {
-            error: false,
-            ip: self.row.ip,
-            expires_in: life.as_secs().try_into().unwrap_or(u32::MAX),
-            verification_mode: mode,
-            verified: reachability.verdict(),
-            last_probe_error: reachability.error(mode, self.target()),
-            server_id: self.row.server_id,
-            previous_address,
-        }
+        let Acceptance { mode, reachability, previous_address, join_code } = acceptance;
+        let last_probe_error = reachability.error(&self.probe(mode));
+        let expires_in = life.as_secs().try_into().unwrap_or(u32::MAX);
+        let mut answer = HeartbeatAnswer::new(self.row.server_id, self.row.ip, expires_in, mode);
+        answer.verified = reachability.verdict();
+        answer.last_probe_error = last_probe_error;
+        answer.previous_address = previous_address;
+        answer.join_code = join_code;
+        answer
     }
 }
 
-/// The hash has no secret seed, so that every node computes the same.
-fn digest(body: &[u8], source: IpAddr, location: Option<&str>) -> u64 {
-    let parts = [&address::octets(source), location.unwrap_or_default().as_bytes(), body];
-    parts.into_iter().fold(0, |seed, part| xxh3_64_with_seed(part, seed))
+/// The hash has no secret seed, so that every node computes the same. Beside the body it covers
+/// what the token and the rules have made of the row.
+fn digest(body: &[u8], location: Option<&str>, row: &Row) -> u64 {
+    let tags = row.tags.iter().map(String::as_bytes);
+    let parts = [body, location.unwrap_or_default().as_bytes()].into_iter().chain(tags);
+    let digest = parts.fold(row.players.into(), |seed, part| xxh3_64_with_seed(part, seed));
+    digest.max(Endpoint::OUTDATED + 1)
 }
 
 /// A row's `meta` is raw JSON, which only a JSON reader can read back. So the row travels as a

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use musterlist_api::{Verdict, VerificationMode as Mode};
+use musterlist_api::{Verdict, VerificationMode as Mode, WebSocketUrl};
 use serde::{Deserialize, Serialize};
 
 use crate::address::AddressKind;
@@ -20,30 +20,51 @@ const INTERVAL_AFTER_FAILURE: Duration = Duration::from_secs(30);
 const FAILURES_TO_HIDE: u8 = 3;
 
 /// Where a server can be probed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ProbeTarget {
     /// The listed address.
     pub ip: IpAddr,
     /// The game's port.
     pub port: u16,
     /// A port that answers probes for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query_port: Option<NonZeroU16>,
 }
 
 impl ProbeTarget {
-    /// Where `mode` probes, and where it turns if that fails.
-    pub fn addresses(self, mode: Mode) -> (SocketAddr, Option<SocketAddr>) {
-        let game = self.game_address();
-        let query = self.query_port.map(|port| SocketAddr::new(self.ip, port.get()));
-        match mode {
+    pub(crate) fn game_address(self) -> SocketAddr {
+        SocketAddr::new(self.ip, self.port)
+    }
+}
+
+/// How one address of a server is probed. A verdict holds only while all of this stays the same.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Probe {
+    /// What the server must answer.
+    pub mode: Mode,
+    /// Where.
+    pub target: ProbeTarget,
+    /// In the mode `websocket`, what to ask for there.
+    pub url: Option<String>,
+}
+
+impl Probe {
+    /// Where it goes, and where it turns if that fails.
+    pub fn addresses(&self) -> (SocketAddr, Option<SocketAddr>) {
+        let game = self.target.game_address();
+        let at = |port| SocketAddr::new(game.ip(), port);
+        let query = self.target.query_port.map(NonZeroU16::get).map(at);
+        match self.mode {
             Mode::Tcp => (game, query.filter(|&query| query != game)),
             Mode::UdpEcho | Mode::A2s => (query.unwrap_or(game), None),
-            _ => (game, None),
+            _ => (self.websocket_url().map_or(game, |url| at(url.port)), None),
         }
     }
 
-    pub(crate) fn game_address(self) -> SocketAddr {
-        SocketAddr::new(self.ip, self.port)
+    /// The parts of `url`.
+    pub fn websocket_url(&self) -> Option<WebSocketUrl<'_>> {
+        WebSocketUrl::parse(self.url.as_deref()?).ok()
     }
 }
 
@@ -56,17 +77,15 @@ pub struct DueProbe {
     pub ip: IpAddr,
     /// Whether no round of the server has ended yet, so that its host is waiting to be listed.
     pub is_first: bool,
-    /// Since when it is due, and a number that no other entry has. Rounds come in this order.
+    /// Since when it is due, and a number that no other address has. Rounds come in this order.
     pub order: (Moment, u32),
 }
 
 /// The right to run one round of probes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lease {
-    /// How to probe.
-    pub mode: Mode,
-    /// Where.
-    pub target: ProbeTarget,
+    /// What to do.
+    pub probe: Probe,
     /// If no verdict has come by then, the round is due again.
     pub end: Moment,
 }
@@ -91,23 +110,29 @@ pub enum ProbeFailure {
     OtherAddress,
     /// Nothing came back in a first round that was cut short, since very many were waiting.
     CutShort,
+    /// TLS failed, as it does if the certificate is not valid for the URL's name.
+    Certificate,
+    /// The upgrade was completed, but the URL's name does not lead to this address.
+    OtherName,
 }
 
 impl ProbeFailure {
     /// What was tried, what happened and the usual cure.
-    fn explain(self, mode: Mode, target: ProbeTarget) -> String {
-        let (first, second) = target.addresses(mode);
+    fn explain(self, probe: &Probe) -> String {
+        let mode = probe.mode;
+        let (first, second) = probe.addresses();
         let (tried, port) = match second {
             Some(second) => {
                 (format!("{first} and {second}"), format!("{} or {}", first.port(), second.port()))
             }
             None => (first.to_string(), first.port().to_string()),
         };
-        let protocol = if mode == Mode::Tcp { "TCP" } else { "UDP" };
+        let protocol = if matches!(mode, Mode::Tcp | Mode::WebSocket) { "TCP" } else { "UDP" };
         let listener = match mode {
             Mode::UdpEcho => "the game, or 'musterlist announce', answers the 21-byte echo",
             Mode::Enet => "the game's ENet host runs, with a free slot and no checksum or DTLS,",
             Mode::A2s => "the game answers Source A2S_INFO queries",
+            Mode::WebSocket => "the game runs behind any proxy, and takes the upgrade for its url",
             _ => "the game accepts connections",
         };
         let condition = format!("that {listener} on {protocol} port {port}");
@@ -121,6 +146,17 @@ impl ProbeFailure {
                  {port}; if the address is IPv6, the service may have only IPv4"
             ),
             Self::Refused => format!("refused, nothing listens there. Check {condition}"),
+            Self::WrongAnswer if mode == Mode::WebSocket => {
+                format!("an answer, but no WebSocket upgrade. Check {condition}")
+            }
+            Self::Certificate => "TLS failed. A wss:// url needs a certificate for its name from a \
+                 public authority, with its whole chain"
+                .to_owned(),
+            Self::OtherName => format!(
+                "the upgrade passed, but the url's name does not resolve to {}, so players would \
+                 connect elsewhere. Correct its DNS record, or the url",
+                first.ip()
+            ),
             Self::WrongAnswer => {
                 format!("a wrong answer, so something else has that port. Check {condition}")
             }
@@ -219,10 +255,10 @@ impl Reachability {
     }
 
     /// The value of `lastProbeError`.
-    pub(crate) fn error(self, mode: Mode, target: ProbeTarget) -> Option<String> {
+    pub(crate) fn error(self, probe: &Probe) -> Option<String> {
         match self {
             Self::Failing { failure, .. } | Self::Failed { failure, .. } => {
-                Some(failure.explain(mode, target))
+                Some(failure.explain(probe))
             }
             _ => None,
         }

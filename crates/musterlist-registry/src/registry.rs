@@ -1,22 +1,25 @@
 //! The state machine, with every rule that depends on what is live.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::ops::Bound;
 use std::time::Duration;
 
-use musterlist_api::VerificationMode;
+use musterlist_api::{Family, JoinCode, VerificationMode};
 use musterlist_api::admin::LiveServer;
 use musterlist_index::{Index, RowId};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::command::{Acceptance, Command, Event, Outcome, Removal, Reply};
-use crate::entry::{Endpoint, Entry, Owner};
+use crate::entry::{Endpoint, Entry};
 use crate::listing::Listing;
 use crate::moment::Moment;
+use crate::owners::Holder;
 use crate::probe::{DueProbe, Lease, ProbeFailure, Probing, Reachability};
+use crate::room::Room;
 use crate::rules::Rules;
+use crate::sender::Sender;
 use crate::snapshot::{RegistryState, SavedEntry};
 use crate::table::Table;
 use crate::violation::Violation;
@@ -25,6 +28,8 @@ use crate::violation::Violation;
 /// microsecond, since the index only marks a row and compacts it later. Nodes that differed in this
 /// number would drift apart, so it is one of the rules.
 const ENTRIES_A_TICK: usize = 1024;
+/// An entry with two addresses counts as this many, since its row may have to be written anew.
+const WEIGHT_OF_TWO_ADDRESSES: usize = 16;
 /// A command other than a tick marks at most this many rows, and compacts as many.
 const COMPACTED_A_COMMAND: usize = 3;
 
@@ -53,8 +58,7 @@ pub struct Registry {
 impl Registry {
     /// An app with no servers.
     pub fn new(rules: Rules) -> Self {
-        let mut state = RegistryState::new(rules.app.verification, Moment(0));
-        state.open_since = rules.app.open.then_some(0);
+        let state = RegistryState { is_open: rules.app.open, ..RegistryState::new(Moment(0)) };
         Restorer::new(rules, state).finish()
     }
 
@@ -64,19 +68,18 @@ impl Registry {
         // heartbeats keep their order and no two leases end together.
         self.state.now = now.max(self.state.now + Duration::from_micros(1));
         let result = match command {
-            Command::Put { listing, life } => self.put(listing, *life),
-            Command::Renew { server_id, source, digest, life } => Ok(match self.live(server_id) {
-                Some((row_id, entry)) if entry.is_unchanged_by(*source, *digest) => {
-                    self.renew(row_id, entry, *life)
-                }
-                _ => Reply::ListingNeeded,
-            }),
-            Command::Delist { server_id, source } => self.delist(server_id, *source),
-            Command::ClaimProbe { server_id } => {
-                Ok(self.claim_probe(server_id).map_or(Reply::Absent, Reply::Claimed))
+            Command::Put { listing, life, random } => self.put(listing, *life, *random),
+            Command::Renew { server_id, sender, digest, life } => {
+                let known = self.live(server_id);
+                let renewed = known.and_then(|row_id| self.renew(row_id, *sender, *digest, *life));
+                Ok(renewed.unwrap_or(Reply::ListingNeeded))
+            }
+            Command::Delist { server_id, sender } => self.delist(server_id, *sender),
+            Command::ClaimProbe { server_id, family } => {
+                Ok(self.claim_probe(server_id, *family).map_or(Reply::Absent, Reply::Claimed))
             }
             Command::Verdict { server_id, lease_end, failure, jitter } => {
-                Ok(self.finish_probe(server_id, *lease_end, *failure, *jitter))
+                Ok(self.finish_probe(server_id, *lease_end, *failure, *jitter).unwrap_or(Reply::Absent))
             }
             Command::Tick => {
                 self.expire();
@@ -106,114 +109,127 @@ impl Registry {
     /// Forgets every server. It reads none of them, so it is safe after a panic in `apply`.
     pub fn clear(&mut self) {
         self.table.clear();
-        self.table.reset_owners(self.state.open_since);
+        self.table.reset_owners(self.state.open_since());
         self.state.swept_to = None;
         self.events.clear();
     }
 
-    fn put(&mut self, listing: &Listing, life: Duration) -> Result<Reply, Violation> {
+    fn put(&mut self, listing: &Listing, life: Duration, random: u64) -> Result<Reply, Violation> {
         let known = self.live(&listing.row.server_id);
-        if let Some((row_id, entry)) = known
-            && entry.is_unchanged_by(listing.source, listing.digest)
-        {
-            return Ok(self.renew(row_id, entry, life));
+        let renewed = known.and_then(|row_id| self.renew(row_id, listing.sender, listing.digest, life));
+        if let Some(reply) = renewed {
+            return Ok(reply);
         }
-        for row_id in self.find_room(listing, known)? {
+        let family = Family::of(listing.row.ip);
+        let room = Room::find(listing, known, &self.table, &self.rules)?;
+        for row_id in room.displaced {
             self.remove(row_id, Removal::Displaced);
         }
-        let (now, target) = (self.state.now, listing.target());
-        // What probes have shown holds only for the address and ports that they were sent to.
-        let old = known.map(|(_, entry)| entry).filter(|entry| entry.endpoint.target == target);
-        let (probing, serial) = match old {
-            Some(old) => (old.endpoint.probing.after_heartbeat(now), old.serial),
-            None => self.start_probing(target.ip),
-        };
-        let entry = Entry {
-            owner: Owner { source: listing.source },
-            endpoint: Endpoint { target, probing, expires_at: now + life },
-            digest: listing.digest,
-            heard_at: now,
-            is_full: !listing.row.has_slots(),
-            serial,
-            revision: self.state.revision,
-        };
-        self.table.put(known.map(|(row_id, _)| row_id), &listing.row, entry);
-        let previous_address = known.map(|(_, entry)| entry.endpoint.target.game_address());
-        Ok(self.accepted(&entry, previous_address.filter(|&old| old != target.game_address())))
-    }
+        if let Some(row_id) = room.narrowed {
+            self.remove_endpoint(row_id, family, Removal::Displaced);
+        }
 
-    /// All that a heartbeat does when nothing has changed.
-    fn renew(&mut self, row_id: RowId, mut entry: Entry, life: Duration) -> Reply {
         let now = self.state.now;
-        entry.heard_at = now;
-        entry.endpoint.expires_at = now + life;
-        entry.endpoint.probing = entry.endpoint.probing.after_heartbeat(now);
-        self.table.update(row_id, entry);
-        self.accepted(&entry, None)
+        let old = room.own.map(|row_id| self.table.entry(row_id).clone());
+        // What probes have shown holds only for the mode, URL, address and ports that they had.
+        let probed_alike = old.as_ref().filter(|old| old.mode == room.mode && old.url() == listing.row.url.as_deref());
+        let unmoved = probed_alike.and_then(|old| old.endpoint(family)).filter(|old| old.target == listing.target());
+        let mut endpoint = self.new_endpoint(listing, room.mode, now + life);
+        if let Some(unmoved) = unmoved {
+            endpoint.probing = unmoved.probing.after_heartbeat(now);
+            endpoint.serial = unmoved.serial;
+        }
+        let mut entry = Entry::new(listing, room.mode, endpoint, now, self.state.revision);
+
+        // With the entry's own secret, an address of the other family stays beside this one.
+        let own = old.as_ref().filter(|old| old.has_secret_of(listing.sender));
+        let kept = own.and_then(|own| own.endpoints().find(|other| other.family() != family).copied());
+        if let Some(mut other) = kept {
+            if other.digest != listing.digest {
+                other.digest = Endpoint::OUTDATED;
+            }
+            if probed_alike.is_none() {
+                self.probe_afresh(&mut other, room.mode);
+            }
+            entry.set_endpoint(other);
+        }
+
+        let join_code = old.as_ref().and_then(Entry::join_code);
+        let fresh_code = || (!listing.visibility.is_public()).then(|| self.unused_join_code(random));
+        if let Some(code) = join_code.or_else(fresh_code) {
+            entry.set_join_code(code);
+        }
+
+        let replaced = old.and_then(|old| {
+            old.endpoint(family).or(kept.is_none().then(|| *old.main_endpoint()))
+        });
+        let previous_address = replaced.map(|replaced| replaced.target.game_address());
+        let has_moved = |previous: &SocketAddr| *previous != listing.row.address();
+        let reply = self.accepted(&entry, &endpoint, previous_address.filter(has_moved));
+        self.table.put(room.own, &listing.row, entry);
+        Ok(reply)
     }
 
-    fn accepted(&mut self, entry: &Entry, previous_address: Option<SocketAddr>) -> Reply {
-        let probing = entry.endpoint.probing;
-        if probing.due_at() == Some(self.state.now) {
+    /// All that a heartbeat does when nothing has changed, or `None` if something has.
+    fn renew(&mut self, row_id: RowId, sender: Sender, digest: u64, life: Duration) -> Option<Reply> {
+        let mut endpoint = self.table.entry(row_id).unchanged_by(sender, digest)?;
+        let mut entry = self.table.entry(row_id).clone();
+        let now = self.state.now;
+        endpoint.expires_at = now + life;
+        endpoint.probing = endpoint.probing.after_heartbeat(now);
+        entry.set_endpoint(endpoint);
+        entry.heard_at = now;
+        let reply = self.accepted(&entry, &endpoint, None);
+        self.table.update(row_id, entry);
+        Some(reply)
+    }
+
+    fn accepted(&mut self, entry: &Entry, endpoint: &Endpoint, previous_address: Option<SocketAddr>) -> Reply {
+        if endpoint.probing.due_at() == Some(self.state.now) {
             self.events.push(Event::ProbeDue);
         }
-        let (mode, reachability) = (self.state.mode, probing.reachability);
-        Reply::Accepted(Acceptance { mode, reachability, previous_address })
+        Reply::Accepted(Acceptance {
+            mode: entry.mode,
+            reachability: endpoint.probing.reachability,
+            previous_address,
+            join_code: entry.join_code(),
+        })
     }
 
-    /// Whether `listing` may be stored, and which other entries have to go for it. `known` is the
-    /// entry that has its id.
-    fn find_room(
-        &self,
-        listing: &Listing,
-        known: Option<(RowId, Entry)>,
-    ) -> Result<Vec<RowId>, Violation> {
-        let Listing { row, source, .. } = listing;
-        self.rules.permit(&row.server_id, row.ip, *source)?;
-        if known.is_some_and(|(_, entry)| !self.may_change(&entry, *source)) {
-            return Err(Violation::NotOwner);
-        }
-
-        // A host that restarts under a new id, or takes a new address, succeeds its own old entry.
-        // It needs no more room than it had, so no cap refuses it.
-        let owners = self.table.owners();
-        let at_address = owners.and_then(|owners| owners.at(row.address()));
-        let former = listing.moved_from.and_then(|address| self.table.find(&address.to_string()));
-        let former = former.filter(|(_, entry)| entry.owner.is(*source)).map(|(row_id, _)| row_id);
-        let mut succeeded: Vec<RowId> = at_address.into_iter().chain(former).collect();
-        succeeded.dedup();
-        if let Some((own_row, _)) = known {
-            succeeded.retain(|&row_id| row_id != own_row);
-            return Ok(succeeded);
-        }
-        if !succeeded.is_empty() {
-            return Ok(succeeded);
-        }
-
-        if let Some(owners) = owners
-            && let Some(cap) = owners.reached_cap(*source, self.rules.address_cap(*source))
-        {
-            return Err(Violation::AddressCap(cap));
-        }
-        let (counts, cap) = (self.index().counts(), self.rules.app.max_servers);
-        if counts.listed + counts.hidden < cap {
-            return Ok(Vec::new());
-        }
-        // Anyone can fill an open app with servers that do not exist, so those give way.
-        match owners.and_then(|owners| owners.oldest_never_passed()) {
-            Some(oldest) => Ok(vec![oldest]),
-            None => Err(Violation::AppCap(cap)),
+    /// The address of `listing`, of which nothing is known yet.
+    fn new_endpoint(&mut self, listing: &Listing, mode: VerificationMode, expires_at: Moment) -> Endpoint {
+        Endpoint {
+            target: listing.target(),
+            local_port: listing.row.local_port.and_then(NonZeroU16::new),
+            source: listing.sender.source,
+            digest: listing.digest,
+            probing: Probing::new(mode, listing.row.ip, self.state.now),
+            expires_at,
+            serial: self.next_serial(),
         }
     }
 
-    /// In a closed app the token is the secret, so its holder may change any entry.
-    fn may_change(&self, entry: &Entry, source: IpAddr) -> bool {
-        !self.rules.app.open || entry.owner.is(source)
+    fn probe_afresh(&mut self, endpoint: &mut Endpoint, mode: VerificationMode) {
+        endpoint.probing = Probing::new(mode, endpoint.target.ip, self.state.now);
+        endpoint.serial = self.next_serial();
     }
 
-    fn delist(&mut self, server_id: &str, source: IpAddr) -> Result<Reply, Violation> {
-        let Some((row_id, entry)) = self.live(server_id) else { return Ok(Reply::Absent) };
-        if !self.may_change(&entry, source) {
+    fn next_serial(&mut self) -> u32 {
+        self.state.last_serial = self.state.last_serial.wrapping_add(1);
+        self.state.last_serial
+    }
+
+    fn unused_join_code(&self, random: u64) -> JoinCode {
+        let mut code = JoinCode::from_bits(random);
+        while self.table.with_join_code(code).is_some() {
+            code = JoinCode::from_bits(code.to_bits() + 1);
+        }
+        code
+    }
+
+    fn delist(&mut self, server_id: &str, sender: Sender) -> Result<Reply, Violation> {
+        let Some(row_id) = self.live(server_id) else { return Ok(Reply::Absent) };
+        if self.rules.distrusts(sender.is_trusted) && !self.table.entry(row_id).is_owned_by(sender) {
             return Err(Violation::NotOwner);
         }
         self.remove(row_id, Removal::Delisted);
@@ -225,21 +241,27 @@ impl Registry {
         self.events.push(Event::Removed(cause));
     }
 
-    /// The probing and the serial of a server of which nothing is known.
-    fn start_probing(&mut self, ip: IpAddr) -> (Probing, u32) {
-        self.state.last_serial = self.state.last_serial.wrapping_add(1);
-        (Probing::new(self.state.mode, ip, self.state.now), self.state.last_serial)
+    /// Takes one address from an entry, which goes with its last.
+    fn remove_endpoint(&mut self, row_id: RowId, family: Family, cause: Removal) {
+        match self.table.entry(row_id).clone().without(family) {
+            Some(entry) => self.table.update(row_id, entry),
+            None => self.remove(row_id, cause),
+        }
     }
 
-    fn claim_probe(&mut self, server_id: &str) -> Option<Lease> {
+    fn claim_probe(&mut self, server_id: &str, family: Family) -> Option<Lease> {
         if self.rules.app.disabled {
             return None;
         }
-        let (row_id, mut entry) = self.live(server_id)?;
-        let (probing, end) = entry.endpoint.probing.claim(self.state.now)?;
-        entry.endpoint.probing = probing;
+        let row_id = self.live(server_id)?;
+        let mut entry = self.table.entry(row_id).clone();
+        let mut endpoint = entry.endpoint(family)?;
+        let end;
+        (endpoint.probing, end) = endpoint.probing.claim(self.state.now)?;
+        entry.set_endpoint(endpoint);
+        let probe = entry.probe(&endpoint);
         self.table.update(row_id, entry);
-        Some(Lease { mode: self.state.mode, target: entry.endpoint.target, end })
+        Some(Lease { probe, end })
     }
 
     fn finish_probe(
@@ -248,57 +270,54 @@ impl Registry {
         lease_end: Moment,
         failure: Option<ProbeFailure>,
         jitter: u16,
-    ) -> Reply {
-        // A server that has moved, or an app with a new mode, has started probing afresh, so a
-        // verdict on the old address or by the old mode finds no lease.
-        let awaited = |(_, entry): &(RowId, Entry)| entry.endpoint.probing.awaits(lease_end);
-        let Some((row_id, mut entry)) = self.live(server_id).filter(awaited) else {
-            return Reply::Absent;
-        };
-        let probing = entry.endpoint.probing;
+    ) -> Option<Reply> {
+        let row_id = self.live(server_id)?;
+        let mut entry = self.table.entry(row_id).clone();
+        // A server that has moved, or has a new mode, has started probing afresh, so a verdict on
+        // the old address or by the old mode finds no lease.
+        let mut endpoint = *entry.endpoints().find(|endpoint| endpoint.probing.awaits(lease_end))?;
         // A full ENet server ignores new connections, so its silence says nothing.
-        let is_excused = self.state.mode == VerificationMode::Enet
+        let is_excused = entry.mode == VerificationMode::Enet
             && failure == Some(ProbeFailure::Silence)
-            && entry.is_full
-            && probing.reachability.is_reachable();
+            && entry.capacity.is_full
+            && endpoint.is_reachable();
         let reachability = match is_excused {
-            true => probing.reachability,
-            false => probing.reachability.after_round(failure),
+            true => endpoint.probing.reachability,
+            false => endpoint.probing.reachability.after_round(failure),
         };
-        entry.endpoint.probing = probing.after_round(reachability, self.state.now, jitter);
+        endpoint.probing = endpoint.probing.after_round(reachability, self.state.now, jitter);
+        entry.set_endpoint(endpoint);
         self.table.update(row_id, entry);
-        Reply::Done
+        Some(Reply::Done)
     }
 
     fn expire(&mut self) {
-        for _ in 0..ENTRIES_A_TICK {
-            match self.next_expiry() {
-                Some((at, row_id)) if at <= self.state.now => self.remove(row_id, Removal::Expired),
-                _ => return,
-            }
+        let mut spent = 0;
+        while spent < ENTRIES_A_TICK && self.next_expiry() <= self.state.now {
+            let Some(timer @ &(.., row_id)) = self.table.expiries().first() else { return };
+            let family = self.table.endpoint(timer).family();
+            spent += self.weight(row_id);
+            self.remove_endpoint(row_id, family, Removal::Expired);
         }
     }
 
-    fn next_expiry(&self) -> Option<(Moment, RowId)> {
-        let &(expires_at, _, row_id) = self.table.expiries().first()?;
-        Some((expires_at.max(self.state.grace_until), row_id))
+    fn next_expiry(&self) -> Moment {
+        let first = self.table.expiries().first();
+        first.map_or(Moment::NEVER, |&(expires_at, ..)| expires_at.max(self.state.grace_until))
+    }
+
+    /// How much of a tick an entry may take.
+    fn weight(&self, row_id: RowId) -> usize {
+        if self.table.entry(row_id).endpoints().count() > 1 { WEIGHT_OF_TWO_ADDRESSES } else { 1 }
     }
 
     /// Reads no entry. The sweep does that, and `live` does it sooner for an entry that is used.
     fn set_rules(&mut self, rules: Rules) {
         let state = &mut self.state;
-        let has_new_mode = rules.app.verification != state.mode;
-        let has_new_access = rules.app.open != state.open_since.is_some();
-        if has_new_mode || has_new_access {
+        if rules.app.open != state.is_open {
+            state.is_open = rules.app.open;
             state.revision = state.revision.saturating_add(1);
-        }
-        if has_new_mode {
-            state.mode = rules.app.verification;
-            state.mode_since = state.revision;
-        }
-        if has_new_access {
-            state.open_since = rules.app.open.then_some(state.revision);
-            self.table.reset_owners(state.open_since);
+            self.table.reset_owners(state.open_since());
         }
         // No id is empty, so this is before all of them.
         state.swept_to = Some(String::new());
@@ -308,49 +327,89 @@ impl Registry {
     /// Goes through the entries in the order of their ids, which is the same on all nodes.
     fn sweep(&mut self) {
         let Some(swept_to) = self.state.swept_to.take() else { return };
-        let batch: Vec<RowId> = self.index().rows_after(&swept_to).take(ENTRIES_A_TICK).collect();
-        if let Some(&last) = batch.get(ENTRIES_A_TICK - 1) {
-            self.state.swept_to = Some(self.index().server_id(last).to_owned());
+        let mut batch = Vec::new();
+        let mut spent = 0;
+        for row_id in self.table.index().rows_after(&swept_to) {
+            batch.push(row_id);
+            spent += self.weight(row_id);
+            if spent >= ENTRIES_A_TICK {
+                self.state.swept_to = Some(self.table.index().server_id(row_id).to_owned());
+                break;
+            }
         }
         for row_id in batch {
             self.enforce_rules(row_id);
         }
     }
 
-    /// The entry with this id, as it is under the rules in force. A command never sees one that
-    /// the sweep has yet to reach.
-    fn live(&mut self, server_id: &str) -> Option<(RowId, Entry)> {
+    /// The row of the entry with this id, which is then in line with the rules in force. A command
+    /// never sees an entry that the sweep has yet to reach.
+    fn live(&mut self, server_id: &str) -> Option<RowId> {
         let row_id = self.index().row_id(server_id)?;
         if self.is_sweeping() {
             self.enforce_rules(row_id);
         }
-        Some((row_id, *self.table.get(row_id)?))
+        self.table.get(row_id).map(|_| row_id)
     }
 
     /// Brings one entry in line with the rules, or removes it.
     fn enforce_rules(&mut self, row_id: RowId) {
-        let Some(mut entry) = self.table.get(row_id).copied() else { return };
-        let (server_id, target) = (self.index().server_id(row_id), entry.endpoint.target);
-        if self.rules.permit(server_id, target.ip, entry.owner.source).is_err() {
+        let Some(entry) = self.table.get(row_id) else { return };
+        let Ok(mode) = self.permitted_mode(self.index().server_id(row_id), entry) else {
             return self.remove(row_id, Removal::Forbidden);
-        }
-        if entry.revision == self.state.revision {
+        };
+        if entry.mode == mode && entry.revision == self.state.revision {
             return;
         }
-        // A closed app lets servers share an address and port. Once it is open, the one that was
-        // heard last stays.
-        let rival = self.table.owners().and_then(|owners| owners.at(target.game_address()));
-        if let Some(rival) = rival.filter(|&rival| rival != row_id) {
-            if self.table.get(rival).is_some_and(|rival| rival.heard_at > entry.heard_at) {
+        let mut entry = entry.clone();
+        if entry.revision != self.state.revision {
+            let Some(rivals) = self.rivals_beaten_by(&entry) else {
                 return self.remove(row_id, Removal::Displaced);
+            };
+            for rival in rivals {
+                self.remove(rival, Removal::Displaced);
             }
-            self.remove(rival, Removal::Displaced);
+            entry.revision = self.state.revision;
         }
-        if entry.revision < self.state.mode_since {
-            (entry.endpoint.probing, entry.serial) = self.start_probing(target.ip);
+        if entry.mode != mode {
+            entry.mode = mode;
+            for family in [Family::V4, Family::V6] {
+                let Some(mut endpoint) = entry.endpoint(family) else { continue };
+                self.probe_afresh(&mut endpoint, mode);
+                entry.set_endpoint(endpoint);
+            }
         }
-        entry.revision = self.state.revision;
         self.table.update(row_id, entry);
+    }
+
+    /// The mode by which the rules in force probe an entry, unless they forbid it.
+    fn permitted_mode(&self, server_id: &str, entry: &Entry) -> Result<VerificationMode, Violation> {
+        for Endpoint { target, source, .. } in entry.endpoints() {
+            self.rules.permit_address(server_id, target.ip, *source, entry.is_trusted)?;
+        }
+        self.rules.permit_capacity(entry.capacity.max_players, entry.is_trusted)?;
+        Ok(self.rules.mode_for(entry.asked_mode, entry.url().is_some())?)
+    }
+
+    /// A closed app lets servers share an address and port. Once it is open the trusted ones stay,
+    /// or else the one that was heard last. This gives the entries that must make way for `entry`,
+    /// which is not yet among the owners, or `None` if it must go itself.
+    fn rivals_beaten_by(&self, entry: &Entry) -> Option<Vec<RowId>> {
+        let holder_of = |endpoint: &Endpoint| self.table.owners()?.at(endpoint.target.game_address());
+        let mut rivals = Vec::new();
+        for holder in entry.endpoints().filter_map(holder_of) {
+            match holder {
+                Holder::Trusted(_) if entry.is_trusted => {}
+                Holder::Untrusted(rival)
+                    if entry.is_trusted || entry.heard_at >= self.table.entry(rival).heard_at =>
+                {
+                    rivals.push(rival);
+                }
+                _ => return None,
+            }
+        }
+        rivals.dedup();
+        Some(rivals)
     }
 }
 
@@ -371,7 +430,7 @@ impl Registry {
         if self.is_sweeping() {
             return self.state.now;
         }
-        self.next_expiry().map_or(Moment::NEVER, |(at, _)| at)
+        self.next_expiry()
     }
 
     /// Whether some entries have yet to be brought in line with the last change of the rules.
@@ -400,42 +459,55 @@ impl Registry {
         };
         let timers = self.table.probes().range((start, Bound::Unbounded));
         let due = timers.take_while(move |&&(at, ..)| at <= now && !self.rules.app.disabled);
-        due.filter_map(|&(at, serial, row_id)| {
-            let Endpoint { target, probing, .. } = self.table.get(row_id)?.endpoint;
+        due.map(|timer @ &(at, serial, row_id)| {
+            let Endpoint { target, probing, .. } = self.table.endpoint(timer);
             let is_first = probing.reachability == Reachability::Pending;
             let server_id = self.index().server_id(row_id).to_owned();
-            Some(DueProbe { server_id, ip: target.ip, is_first, order: (at, serial) })
+            DueProbe { server_id, ip: target.ip, is_first, order: (at, serial) }
         })
     }
 
-    /// Whether a round of this server is due by `now`, so that a claim might get it.
-    pub fn is_probe_due(&self, server_id: &str, now: Moment) -> bool {
-        let entry = self.table.find(server_id).map(|(_, entry)| entry);
-        entry.is_some_and(|entry| entry.endpoint.probing.claim(now).is_some())
+    /// Whether a round of this server's address is due by `now`, so that a claim might get it.
+    pub fn is_probe_due(&self, server_id: &str, family: Family, now: Moment) -> bool {
+        let endpoint = self.table.find(server_id).and_then(|entry| entry.endpoint(family));
+        endpoint.is_some_and(|endpoint| endpoint.probing.claim(now).is_some())
     }
 
     /// Whether `listing` is the stored one, so that a [`Command::Renew`] would do.
     pub fn holds(&self, listing: &Listing) -> bool {
         let known = self.table.find(&listing.row.server_id);
-        known.is_some_and(|(_, entry)| entry.is_unchanged_by(listing.source, listing.digest))
+        known.is_some_and(|entry| entry.unchanged_by(listing.sender, listing.digest).is_some())
     }
 
-    /// The rule for which `listing` would be refused, if any. Nothing changes.
-    pub fn would_accept(&self, listing: &Listing) -> Result<(), Violation> {
-        self.find_room(listing, self.table.find(&listing.row.server_id)).map(drop)
+    /// The mode by which `listing` would be probed, or the rule for which it would be refused.
+    pub fn would_accept(&self, listing: &Listing) -> Result<VerificationMode, Violation> {
+        let known = self.index().row_id(&listing.row.server_id);
+        Room::find(listing, known, &self.table, &self.rules).map(|room| room.mode)
+    }
+
+    /// The row of the server with this id, if players see it in the list.
+    pub fn listed_row(&self, server_id: &str) -> Option<RowId> {
+        self.index().row_id(server_id).filter(|&row_id| self.table.entry(row_id).is_listed())
+    }
+
+    /// The row of the server with this join code, if it can be reached.
+    pub fn row_with_join_code(&self, code: JoinCode) -> Option<RowId> {
+        self.table.with_join_code(code).filter(|&row_id| self.table.entry(row_id).is_reachable())
     }
 
     /// A live server as its operator sees it at `now`.
     pub fn describe(&self, row_id: RowId, now: Moment) -> Option<LiveServer> {
         let entry = self.table.get(row_id)?;
-        let Endpoint { target, probing, .. } = entry.endpoint;
+        let main = entry.main_endpoint();
+        let error_of = |endpoint: &Endpoint| endpoint.probing.reachability.error(&entry.probe(endpoint));
         Some(LiveServer {
-            server: serde_json::from_slice(self.index().json(row_id)).ok()?,
+            server: self.index().row(row_id),
             listed: entry.is_listed(),
-            verified: probing.reachability.verdict(),
-            last_probe_error: probing.reachability.error(self.state.mode, target),
-            source: entry.owner.source,
-            query_port: target.query_port.map(NonZeroU16::get),
+            visibility: entry.visibility,
+            verified: main.probing.reachability.verdict(),
+            last_probe_error: error_of(main).or_else(|| entry.endpoints().find_map(error_of)),
+            source: main.source,
+            query_port: main.target.query_port.map(NonZeroU16::get),
             seconds_since_heartbeat: now.since(entry.heard_at).as_secs() as u32,
         })
     }
@@ -477,7 +549,7 @@ impl Restorer {
     /// [`Command::SetRules`] to the finished registry.
     pub fn new(rules: Rules, state: RegistryState) -> Self {
         let mut table = Table::default();
-        table.reset_owners(state.open_since);
+        table.reset_owners(state.open_since());
         Self(Registry { rules, state, table, events: Vec::new() })
     }
 
@@ -487,27 +559,21 @@ impl Restorer {
         self.0.table.put(None, &row, entry);
     }
 
-    /// Adds a server from a store that kept only its last heartbeat and what probes had shown.
+    /// Adds a server from a store that kept only its last heartbeat, and what probes by `mode` had
+    /// shown.
     pub fn add_listing(
         &mut self,
         listing: &Listing,
         heard_at: Moment,
         life: Duration,
+        mode: VerificationMode,
         reachability: Reachability,
     ) {
         let registry = &mut self.0;
-        let (_, serial) = registry.start_probing(listing.row.ip);
+        let mut endpoint = registry.new_endpoint(listing, mode, heard_at + life);
         // The digest is as good as a random number for spreading the rounds.
-        let probing = Probing::spread(reachability, registry.state.now, listing.digest as u16);
-        let entry = Entry {
-            owner: Owner { source: listing.source },
-            endpoint: Endpoint { target: listing.target(), probing, expires_at: heard_at + life },
-            digest: listing.digest,
-            heard_at,
-            is_full: !listing.row.has_slots(),
-            serial,
-            revision: registry.state.revision,
-        };
+        endpoint.probing = Probing::spread(reachability, registry.state.now, listing.digest as u16);
+        let entry = Entry::new(listing, mode, endpoint, heard_at, registry.state.revision);
         registry.table.put(None, &listing.row, entry);
     }
 

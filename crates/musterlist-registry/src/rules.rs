@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use musterlist_api::Invalid;
+use musterlist_api::{Invalid, VerificationMode};
 use musterlist_api::admin::{App, Ban, BanTarget};
 use rpds::HashTrieMapSync;
 
@@ -27,12 +27,17 @@ impl Rules {
         Self { app: Arc::new(app), bans: Bans::default() }
     }
 
+    /// Whether the holder of a token may be anyone, as in an open app unless the token `is_trusted`.
+    pub fn distrusts(&self, is_trusted: bool) -> bool {
+        self.app.open && !is_trusted
+    }
+
     /// Whether `source` may list the server `id` at `ip`.
-    pub(crate) fn permit(&self, id: &str, ip: IpAddr, source: IpAddr) -> Result<(), Violation> {
+    pub(crate) fn permit_address(&self, id: &str, ip: IpAddr, source: IpAddr, is_trusted: bool) -> Result<(), Violation> {
         if let Some(reason) = self.bans.matching(id, ip, source) {
             return Err(Violation::Banned(reason.clone()));
         }
-        if self.app.open && ip != source {
+        if self.distrusts(is_trusted) && ip != source {
             return Err(Violation::IpMismatch(source));
         }
         let rule = match AddressKind::of(ip) {
@@ -52,6 +57,38 @@ impl Rules {
             _ => return Ok(()),
         };
         Err(Invalid::new("ip", format_args!("{ip} {rule}")).into())
+    }
+
+    /// Whether a host may claim room for `max_players`.
+    pub(crate) fn permit_capacity(&self, max_players: u32, is_trusted: bool) -> Result<(), Invalid> {
+        match self.app.max_players {
+            Some(most) if max_players > most && self.distrusts(is_trusted) => {
+                let rule = format_args!("must be at most {most} in this app (app set --max-players)");
+                Err(Invalid::new("maxPlayers", rule))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The mode by which a server is probed, given the one that it has `asked` for.
+    pub(crate) fn mode_for(
+        &self,
+        asked: Option<VerificationMode>,
+        has_url: bool,
+    ) -> Result<VerificationMode, Invalid> {
+        let mode = asked.unwrap_or(self.app.verification);
+        if self.app.modes().all(|offered| offered != mode) {
+            let offered: Vec<&str> = self.app.modes().map(VerificationMode::as_str).collect();
+            let rule = format_args!("must be {} in this app (app set --verify)", offered.join(" or "));
+            return Err(Invalid::new("verify", rule));
+        }
+        match (mode == VerificationMode::WebSocket, has_url) {
+            (true, false) => Err(Invalid::new("url", "is required in the mode websocket")),
+            (false, true) => {
+                Err(Invalid::new("url", format_args!("goes only with the mode websocket, and not {mode}")))
+            }
+            _ => Ok(mode),
+        }
     }
 
     /// How many servers `source` may host in an open app.

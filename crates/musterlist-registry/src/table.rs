@@ -1,18 +1,19 @@
 //! Where entries are kept, with all that is derived from them. It knows no rule.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
 
 use fixedbitset::FixedBitSet;
-use musterlist_api::Row;
+use musterlist_api::{JoinCode, Row};
 use musterlist_index::{Index, RowId};
 use serde_json::value::RawValue;
 
-use crate::entry::Entry;
+use crate::entry::{Endpoint, Entry, ShownAddresses};
 use crate::moment::Moment;
 use crate::owners::Owners;
 use crate::snapshot::SavedEntry;
 
-/// A time, and the serial and row of the entry that waits for it. The serial settles every tie, so
+/// A time, and the serial and row of the endpoint that waits for it. The serial settles every tie, so
 /// the order is the same on all nodes.
 pub(crate) type Timer = (Moment, u32, RowId);
 
@@ -23,6 +24,7 @@ pub(crate) struct Table {
     entries: Vec<Option<Entry>>,
     expiries: BTreeSet<Timer>,
     probes: BTreeSet<Timer>,
+    join_codes: HashMap<JoinCode, RowId>,
     /// In an open app, the revision from which entries are among the owners, and those owners.
     owners: Option<(u32, Owners)>,
     /// The sum of the entries' hashes, which does not depend on their order.
@@ -49,9 +51,23 @@ impl Table {
         self.entries.get(row_id.0 as usize)?.as_ref()
     }
 
-    pub(crate) fn find(&self, server_id: &str) -> Option<(RowId, Entry)> {
-        let row_id = self.index.row_id(server_id)?;
-        Some((row_id, *self.get(row_id)?))
+    /// The entry of a row that one of the table's own look-ups gave.
+    pub(crate) fn entry(&self, row_id: RowId) -> &Entry {
+        self.get(row_id).expect("a look-up names only live rows")
+    }
+
+    pub(crate) fn find(&self, server_id: &str) -> Option<&Entry> {
+        self.get(self.index.row_id(server_id)?)
+    }
+
+    /// The endpoint that waits for a timer.
+    pub(crate) fn endpoint(&self, &(_, serial, row_id): &Timer) -> &Endpoint {
+        let mut endpoints = self.entry(row_id).endpoints();
+        endpoints.find(|endpoint| endpoint.serial == serial).expect("a timer has its endpoint")
+    }
+
+    pub(crate) fn with_join_code(&self, code: JoinCode) -> Option<RowId> {
+        self.join_codes.get(&code).copied()
     }
 
     pub(crate) fn expiries(&self) -> &BTreeSet<Timer> {
@@ -75,17 +91,24 @@ impl Table {
         self.owners = since.map(|since| (since, Owners::default()));
     }
 
-    /// Stores a row and its entry. `known` is the row id of the server with that id, if any.
+    /// Stores an entry, and its row with the entry's addresses. `known` is the row id of the server with that id, if any.
     pub(crate) fn put(&mut self, known: Option<RowId>, row: &Row, entry: Entry) {
         if let Some(row_id) = known {
             self.copy_for_snapshot(row_id);
         }
-        let row_id = self.index.put(row, entry.is_listed(), entry.heard_at.0);
+        let mut row = Cow::Borrowed(row);
+        if ShownAddresses::of(&row) != entry.shown_addresses() {
+            entry.shown_addresses().write_to(row.to_mut());
+        }
+        let row_id = self.index.put(&row, entry.is_listed(), entry.heard_at.0);
         self.set(row_id, Some(entry));
     }
 
     /// Replaces the entry of a live row.
     pub(crate) fn update(&mut self, row_id: RowId, entry: Entry) {
+        if self.entry(row_id).shown_addresses() != entry.shown_addresses() {
+            return self.put(Some(row_id), &self.index.row(row_id), entry);
+        }
         self.copy_for_snapshot(row_id);
         self.index.set_listed(row_id, entry.is_listed());
         self.index.touch(row_id, entry.heard_at.0);
@@ -115,12 +138,19 @@ impl Table {
             self.entries.resize(position + 1, None);
         }
         let old = std::mem::replace(&mut self.entries[position], new);
-        let (old, new) = (old.as_ref(), new.as_ref());
+        let (old, new) = (old.as_ref(), self.entries[position].as_ref());
 
-        let expiry = |entry: &Entry| (entry.endpoint.expires_at, entry.serial, row_id);
-        move_timer(&mut self.expiries, old.map(expiry), new.map(expiry));
-        let probe = |entry: &Entry| Some((entry.endpoint.probing.due_at()?, entry.serial, row_id));
-        move_timer(&mut self.probes, old.and_then(probe), new.and_then(probe));
+        let expiry = |endpoint: &Endpoint| Some((endpoint.expires_at, endpoint.serial, row_id));
+        move_timers(&mut self.expiries, old, new, expiry);
+        let probe = |endpoint: &Endpoint| Some((endpoint.probing.due_at()?, endpoint.serial, row_id));
+        move_timers(&mut self.probes, old, new, probe);
+        let (old_code, new_code) = (old.and_then(Entry::join_code), new.and_then(Entry::join_code));
+        if old_code != new_code {
+            if let Some(code) = old_code {
+                self.join_codes.remove(&code);
+            }
+            self.join_codes.extend(new_code.map(|code| (code, row_id)));
+        }
         if let Some((since, owners)) = &mut self.owners {
             let is_counted = |entry: &&Entry| entry.revision >= *since;
             owners.update(row_id, old.filter(is_counted), new.filter(is_counted));
@@ -164,12 +194,20 @@ impl Table {
     }
 }
 
-fn move_timer(timers: &mut BTreeSet<Timer>, old: Option<Timer>, new: Option<Timer>) {
-    if old == new {
+/// Replaces the timers that an entry's endpoints had with those that they have now.
+fn move_timers(
+    timers: &mut BTreeSet<Timer>,
+    old: Option<&Entry>,
+    new: Option<&Entry>,
+    timer_of: impl Fn(&Endpoint) -> Option<Timer>,
+) {
+    let old = old.into_iter().flat_map(Entry::endpoints).filter_map(&timer_of);
+    let new = new.into_iter().flat_map(Entry::endpoints).filter_map(&timer_of);
+    if old.clone().eq(new.clone()) {
         return;
     }
-    if let Some(old) = old {
-        timers.remove(&old);
+    for timer in old {
+        timers.remove(&timer);
     }
     timers.extend(new);
 }

@@ -17,8 +17,15 @@ pub enum Violation {
     #[error("this server is banned: {}", .0.as_deref().unwrap_or("no reason was given"))]
     Banned(Option<String>),
     /// In an open app, the entry is another sender's.
-    #[error("this serverId belongs to another address, which alone can change or remove it")]
+    #[error("this serverId belongs to another host, which alone can change or remove it; if that host is \
+         in the same home, use another port")]
     NotOwner,
+    /// In an open app, another sender's entry is at this address and port.
+    #[error(
+        "another host is listed at this address and port, perhaps in the same home: use another \
+         port, or wait until its entry has gone"
+    )]
+    AddressTaken,
     /// The app holds this many servers, which is its cap.
     #[error("this app already has its limit of {0} servers: its operator can raise that")]
     AppCap(u32),

@@ -39,39 +39,25 @@ pub(crate) struct RateLimiter(Mutex<HashMap<IpNet, Moment>>);
 impl RateLimiter {
     /// Takes a token from the bucket of `ip` or its /64, and from that of its /48.
     pub(crate) fn take(&self, ip: IpAddr, per_minute: u32, now: Moment) -> Allowance {
-        let site = address::site(ip).map(|site| (site, per_minute.saturating_mul(SITE_FACTOR)));
-        self.take_from((address::sender(ip), per_minute), site, now)
+        self.take_from(buckets_of(ip, per_minute), now)
     }
 
     /// Takes a token from one bucket, which nobody outside `network` can empty.
     pub(crate) fn take_own(&self, network: IpNet, per_minute: u32, now: Moment) -> Allowance {
-        self.take_from((network, per_minute), None, now)
+        self.take_from([Some((network, per_minute)), None], now)
     }
 
-    fn take_from(&self, own: (IpNet, u32), wider: Option<(IpNet, u32)>, now: Moment) -> Allowance {
+    /// What [`take`](Self::take) would answer. It takes nothing.
+    pub(crate) fn peek(&self, ip: IpAddr, per_minute: u32, now: Moment) -> Allowance {
+        allowance(&charges(&self.0.lock(), buckets_of(ip, per_minute), now))
+    }
+
+    fn take_from(&self, named: NamedBuckets, now: Moment) -> Allowance {
         let mut buckets = self.0.lock();
-        let charge = |(network, per_minute): (IpNet, u32)| {
-            let token = Duration::from_micros((60_000_000 / u64::from(per_minute.max(1))).max(1));
-            let full_at = match buckets.get(&network) {
-                Some(&full_at) => full_at.max(now),
-                None if buckets.len() < MAX_BUCKETS => now,
-                None => now + MINUTE,
-            };
-            Charge { network, token, size: token * per_minute, debt: full_at.since(now) }
-        };
-        let charges = [Some(charge(own)), wider.map(charge)];
-        let charges = || charges.iter().flatten();
-        if let Some(wait) = charges().filter_map(Charge::wait).max() {
-            let reset = charges().map(|charge| charge.debt).max().unwrap_or(wait);
-            return Allowance { remaining: 0, reset, wait: Some(wait) };
-        }
-        let mut allowance = Allowance { remaining: u32::MAX, reset: Duration::ZERO, wait: None };
-        for charge in charges() {
-            let debt = charge.debt + charge.token;
-            buckets.insert(charge.network, now + debt);
-            let left = (charge.size - debt).as_micros() as u64 / charge.token.as_micros() as u64;
-            allowance.remaining = allowance.remaining.min(left as u32);
-            allowance.reset = allowance.reset.max(debt);
+        let charges = charges(&buckets, named, now);
+        let allowance = allowance(&charges);
+        for charge in charges.iter().flatten().filter(|_| allowance.wait.is_none()) {
+            buckets.insert(charge.network, now + charge.debt + charge.token);
         }
         allowance
     }
@@ -83,6 +69,43 @@ impl RateLimiter {
         let room = buckets.len().max(256) * 4;
         buckets.shrink_to(room);
     }
+}
+
+/// The buckets that one request draws on, each by its network and with its rate a minute.
+type NamedBuckets = [Option<(IpNet, u32)>; 2];
+
+fn buckets_of(ip: IpAddr, per_minute: u32) -> NamedBuckets {
+    let site = address::site(ip).map(|site| (site, per_minute.saturating_mul(SITE_FACTOR)));
+    [Some((address::sender(ip), per_minute)), site]
+}
+
+fn charges(buckets: &HashMap<IpNet, Moment>, named: NamedBuckets, now: Moment) -> [Option<Charge>; 2] {
+    named.map(|bucket| {
+        let (network, per_minute) = bucket?;
+        let token = Duration::from_micros((60_000_000 / u64::from(per_minute.max(1))).max(1));
+        let full_at = match buckets.get(&network) {
+            Some(&full_at) => full_at.max(now),
+            None if buckets.len() < MAX_BUCKETS => now,
+            None => now + MINUTE,
+        };
+        Some(Charge { network, token, size: token * per_minute, debt: full_at.since(now) })
+    })
+}
+
+fn allowance(charges: &[Option<Charge>]) -> Allowance {
+    let charges = || charges.iter().flatten();
+    if let Some(wait) = charges().filter_map(Charge::wait).max() {
+        let reset = charges().map(|charge| charge.debt).max().unwrap_or(wait);
+        return Allowance { remaining: 0, reset, wait: Some(wait) };
+    }
+    let mut allowance = Allowance { remaining: u32::MAX, reset: Duration::ZERO, wait: None };
+    for charge in charges() {
+        let debt = charge.debt + charge.token;
+        let left = (charge.size - debt).as_micros() as u64 / charge.token.as_micros() as u64;
+        allowance.remaining = allowance.remaining.min(left as u32);
+        allowance.reset = allowance.reset.max(debt);
+    }
+    allowance
 }
 
 /// A bucket measured in time: a token is how long one takes to come back.

@@ -63,7 +63,7 @@ impl Refusal {
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
             Self::Violation(violation) => match violation {
                 Violation::Invalid(_) | Violation::IpMismatch(_) => StatusCode::BAD_REQUEST,
-                Violation::Banned(_) | Violation::NotOwner => StatusCode::FORBIDDEN,
+                Violation::Banned(_) | Violation::NotOwner | Violation::AddressTaken => StatusCode::FORBIDDEN,
                 Violation::AppCap(_) | Violation::AddressCap(_) => StatusCode::CONFLICT,
             },
             Self::UnknownToken => StatusCode::UNAUTHORIZED,
@@ -84,7 +84,7 @@ impl Refusal {
         let (reason, limit) = match *self {
             Self::Violation(Violation::IpMismatch(_)) => (Some(reason::IP_MISMATCH), None),
             Self::Violation(Violation::Banned(_)) => (Some(reason::BANNED), None),
-            Self::Violation(Violation::NotOwner) => (Some(reason::NOT_OWNER), None),
+            Self::Violation(Violation::NotOwner | Violation::AddressTaken) => (Some(reason::NOT_OWNER), None),
             Self::Violation(Violation::AppCap(limit)) => (Some(reason::APP_CAP), Some(limit)),
             Self::Violation(Violation::AddressCap(limit)) => {
                 (Some(reason::ADDRESS_CAP), Some(limit))
@@ -111,7 +111,7 @@ impl Refusal {
             Self::TokenFlood(_) => Some("bad-token-flood"),
             Self::RevokedToken => Some("revoked-token"),
             Self::Violation(Violation::Banned(_)) => Some("banned"),
-            Self::Violation(Violation::NotOwner) => Some("not-owner"),
+            Self::Violation(Violation::NotOwner | Violation::AddressTaken) => Some("not-owner"),
             Self::Violation(Violation::IpMismatch(_)) => Some("ip-mismatch"),
             Self::RateLimited { .. }
             | Self::OutOfTime(_)

@@ -1,6 +1,8 @@
-//! Random names and tokens, and the hash under which a token is kept.
+//! Random names and tokens, and the hashes under which tokens and secrets are kept.
 
 use aws_lc_rs::digest::{SHA256, digest};
+use musterlist_api::ServerSecret;
+use musterlist_registry::SecretHash;
 use rand::distr::{Alphanumeric, SampleString};
 use serde::{Deserialize, Serialize};
 
@@ -21,4 +23,11 @@ impl TokenHash {
         hash.copy_from_slice(digest(&SHA256, token).as_ref());
         Self(hash)
     }
+}
+
+/// What is kept of a server's secret.
+pub(crate) fn hash_of(secret: &ServerSecret) -> SecretHash {
+    let TokenHash(bytes) = TokenHash::of(secret.expose().as_bytes());
+    let (words, _) = bytes.as_chunks();
+    SecretHash(std::array::from_fn(|index| u32::from_be_bytes(words[index])))
 }

@@ -45,7 +45,9 @@ impl Pair {
         let mut row = random::row(&mut self.rng, id.clone());
         if let Some(Server { row: old, .. }) = self.plain.0.get(&id).filter(|_| self.rng.bool()) {
             let meta = old.meta.as_ref().map(|meta| meta.with("xp", self.rng.u8(..)));
-            row = musterlist_api::Row { players: row.players, meta, ..old.clone() };
+            let players = row.players;
+row = old.clone();
+(row.players, row.meta) = (players, meta);
         }
         if self.is_wasteful && self.rng.bool() {
             let group = self.rng.usize(..self.ids);
@@ -188,7 +190,7 @@ fn a_search_of_long_values_takes_many_steps_and_misses_no_row_that_moves() {
         pair.plain.0.insert(row.server_id.clone(), Server { row, listed: true, updated_at: 0 });
     }
     pair.peak = pair.ids;
-    let query = Query::new().meta("tag", Operator::Contains, "a").search("a").limit(500);
+    let query = Query::new().meta("tag", Operator::Contains, "a").search("a").q("t i").limit(500);
     let mut slow = SlowQuery::new(&pair.index, &query, Scope::Listed);
     assert!((0..20).all(|_| slow.step(&pair.index).is_none()));
     for _ in 0..5 {

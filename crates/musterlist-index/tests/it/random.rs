@@ -1,9 +1,11 @@
 //! Seeded rows and queries, thick with ties and awkward values.
 
-use fastrand::Rng;
-use musterlist_api::{Heartbeat, Operator, Query, Row};
+use std::net::SocketAddr;
 
-const WORDS: [&str; 9] = [
+use fastrand::Rng;
+use musterlist_api::{Family, Heartbeat, Operator, Query, Row};
+
+const WORDS: [&str; 16] = ["São", "sao", "İzmir", "ＡＴ\u{200b}TIC", "!!!", "#10", "007",
     "Straße",
     "STRASSE",
     "attic",
@@ -16,6 +18,8 @@ const WORDS: [&str; 9] = [
 ];
 const KEYS: [&str; 5] = ["odd", "xp", "tag", "location", "rare"];
 const LOCATIONS: [&str; 5] = ["ams", "AMS", "nyc", "syd", "7"];
+const IPS: [&str; 4] = ["203.0.113.9", "203.0.113.90", "2001:db8::1", "2001:db8::2"];
+const TAGS: [&str; 2] = ["official", "ranked"];
 const VERSIONS: [&str; 4] = ["1.0", "1.0a", "1.0A", ""];
 const ODD: &str =
     r#"2|2.0|"2.0"|"2"|2e0|-0|0|10|"1E1"|true|"TRUE"|null|[2]|""|"ß"|"ss"|1e999|-3.5"#;
@@ -54,9 +58,11 @@ pub(crate) fn row(rng: &mut Rng, id: String) -> Row {
     }
     let beat = Heartbeat {
         name: format!("{} {}{}", pick(rng, &WORDS), pick(rng, &WORDS), rng.u8(..6)),
-        port: 7777,
+        port: rng.u16(1..4),
+        unlimited: rng.u8(..10) == 0,
+        locked: rng.u8(..10) == 0,
         players: if rng.bool() { rng.u32(..3) } else { rng.u32(..200) },
-        max_players: rng.u32(..100),
+        max_players: if rng.bool() { rng.u32(..12) } else { rng.u32(..100) },
         server_id: Some(id),
         version: (rng.u8(..5) > 0).then(|| pick(rng, &VERSIONS).to_owned()),
         // A saved list may hold numbers that a heartbeat may not, so it is read as that would be.
@@ -64,17 +70,34 @@ pub(crate) fn row(rng: &mut Rng, id: String) -> Row {
             .then(|| serde_json::from_str(&format!("{{{}}}", members.join(","))).unwrap()),
         ..Heartbeat::default()
     };
-    beat.into_row([203, 0, 113, 9].into())
+    let mut row = beat.into_row(pick(rng, &IPS).parse().unwrap());
+    if row.ip.is_ipv4() && rng.bool() {
+        row.addresses = vec![row.address(), SocketAddr::new(pick(rng, &IPS[2..]).parse().unwrap(), 2)];
+    }
+    row.tags = TAGS.iter().filter(|_| rng.u8(..4) == 0).map(|&tag| tag.to_owned()).collect();
+    row
 }
 
 fn part(rng: &mut Rng, text: &str) -> String {
     text.chars().skip(rng.usize(..3)).take(rng.usize(..24)).collect()
 }
 
+/// What a player may type: parts of a name in another order, an id or an address.
+fn typed(rng: &mut Rng, ids: usize) -> String {
+    let server_id = id(rng.usize(..ids));
+let row = row(rng, server_id);
+    match rng.u8(..8) {
+        0 => row.server_id,
+        1 => row.ip.to_string(),
+        2 => row.address().to_string(),
+        _ => row.name.rsplit(' ').take(2).map(|word| part(rng, word) + " ").collect(),
+    }
+}
+
 pub(crate) fn query(rng: &mut Rng, ids: usize) -> Query {
     let mut query = Query::new().limit(pick(rng, &[1, 3, 20, 100, 500]));
     for _ in 0..rng.u8(..4) {
-        query = match rng.u8(..12) {
+        query = match rng.u8(..18) {
             0 => query.has_slots(rng.bool()),
             1 => query.version(pick(rng, &VERSIONS)),
             2 | 3 => {
@@ -83,6 +106,10 @@ pub(crate) fn query(rng: &mut Rng, ids: usize) -> Query {
             }
             4 => query.ids((0..rng.u8(..30)).map(|_| id(rng.usize(..ids)))),
             5 => query.max_latency_ms(rng.u32(1..4)),
+            6 | 7 => query.q(&typed(rng, ids)),
+            8 => query.tag(pick(rng, &["official", "ranked", "unused"])),
+            9 => query.family(pick(rng, &[Family::V4, Family::V6])),
+            10 | 11 => query.min_free_slots(pick(rng, &[1, 2, 7, 8, 9, 40, u32::MAX])),
             _ => condition(rng, query),
         };
     }

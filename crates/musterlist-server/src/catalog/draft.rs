@@ -1,6 +1,6 @@
 //! An edit of the catalog, with the rules that operators must keep.
 
-use musterlist_api::admin::{App, AppChange, Ban, BanTarget, IssuedToken, Token};
+use musterlist_api::admin::{App, AppChange, Ban, BanTarget, IssuedToken, NewToken, Token};
 use musterlist_api::{Invalid, Location};
 
 use super::change::{Change, TokenRecord};
@@ -91,15 +91,15 @@ impl Draft {
         &mut self,
         app: &str,
         issued: &IssuedToken,
-        location: Option<String>,
+        request: NewToken,
         date: u64,
     ) -> Result<(), Refusal> {
-        if let Some(id) = location.as_ref().filter(|id| self.catalog.location(id).is_none()) {
+        if let Some(id) = request.location.as_ref().filter(|id| self.catalog.location(id).is_none()) {
             let rule = format_args!("{id:?} is not known: add it first, with 'location add'");
             return Err(Invalid::new("location", rule).into());
         }
-        let token_id = issued.token_id.clone();
-        let token = Token { token_id, location, revoked: false, created_at: date };
+        let token = Token::new(issued.token_id.clone(), request, date);
+        token.check()?;
         self.put_token(app, TokenRecord { token, sha256: TokenHash::of(issued.token.as_bytes()) })
     }
 

@@ -53,10 +53,7 @@ impl Export {
             app.check().map_err(within("app", &app.public_id))?;
             draft.put_app(app.clone())?;
             for record in tokens {
-                if !record.token.location.as_deref().is_none_or(Location::is_id) {
-                    let invalid = Invalid::new("location", "is not a location id");
-                    return Err(within("token", &record.token.token_id)(invalid).into());
-                }
+                record.token.check().map_err(within("token", &record.token.token_id))?;
                 draft.put_token(&app.public_id, record.clone())?;
             }
             for ban in bans {

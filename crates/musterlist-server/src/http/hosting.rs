@@ -6,18 +6,29 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::HeaderMap;
-use musterlist_api::{DelistAnswer, ErrorBody, Heartbeat, HeartbeatAnswer};
-use musterlist_registry::{Acceptance, Listing, Reachability, address};
+use axum::http::{HeaderMap, HeaderName};
+use musterlist_api::{DelistAnswer, ErrorBody, Heartbeat, HeartbeatAnswer, ServerSecret};
+use musterlist_registry::{Acceptance, Listing, Reachability, Sender, address};
 
 use super::reply::Json;
 use super::request::{self, Caller, Segments};
 use super::service::Service;
 use crate::refusal::Refusal;
-use crate::secret::TokenHash;
+use crate::secret::{self, TokenHash};
 use crate::store::{Grant, LiveCatalog};
 
 const BODY_TIME: Duration = Duration::from_secs(10);
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "this only describes the routes")]
+struct SecretHeader {
+    /// 16 to 128 printable ASCII characters that the host chooses. In an open app they make the
+    /// entry its own, and in any app they let it add an address of the other family.
+    #[serde(rename = "Server-Secret")]
+    #[param(pattern = "^[!-~][ -~]{14,126}[!-~]$", nullable = false)]
+    secret: Option<String>,
+}
 
 #[derive(utoipa::IntoResponses)]
 #[expect(dead_code, reason = "this only describes the routes")]
@@ -39,7 +50,7 @@ enum HeartbeatResponses {
 /// Creates or replaces a server's entry. Send one every 30 s.
 #[utoipa::path(
     post, path = "/v1/heartbeat", tag = "hosting", security(("appToken" = [])),
-    request_body = Heartbeat, responses(HeartbeatResponses),
+    params(SecretHeader), request_body = Heartbeat, responses(HeartbeatResponses),
 )]
 pub(super) async fn heartbeat(
     State(service): State<Arc<Service>>,
@@ -49,14 +60,14 @@ pub(super) async fn heartbeat(
     let (head, body) = request.into_parts();
     let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
     let grant = authorize(&service, &live, token, &caller)?;
-    let listing = read_listing(body, &grant, caller.source).await?;
+    let listing = read_listing(body, &grant, sender(&head.headers, &grant, &caller)?).await?;
     service.store.put(&grant, listing).await.map(Json)
 }
 
 /// Applies the rules of a heartbeat, runs one round of probes, and stores nothing.
 #[utoipa::path(
     post, path = "/v1/heartbeat/check", tag = "hosting", security(("appToken" = [])),
-    request_body = Heartbeat, responses(HeartbeatResponses),
+    params(SecretHeader), request_body = Heartbeat, responses(HeartbeatResponses),
 )]
 pub(super) async fn check(
     State(service): State<Arc<Service>>,
@@ -67,24 +78,25 @@ pub(super) async fn check(
     let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
     let grant = authorize(&service, &live, token, &caller)?;
     service.rate_limits.allow_check(caller.source, service.clock.now())?;
-    let listing = read_listing(body, &grant, caller.source).await?;
-    grant.app.read().await.would_accept(&listing)?;
-    let mode = grant.rules.app.verification;
+    let listing = read_listing(body, &grant, sender(&head.headers, &grant, &caller)?).await?;
+    let mode = grant.app.read().await.would_accept(&listing)?;
     let mut reachability = Reachability::new(mode, listing.row.ip);
     if reachability == Reachability::Pending {
-        let failure = service.prober.probe_once(mode, listing.target()).await?;
+        let failure = service.prober.probe_once(listing.probe(mode)).await?;
         reachability = reachability.after_round(failure);
     }
-    let acceptance = Acceptance { mode, reachability, previous_address: None };
-    Ok(Json(listing.answer(acceptance, service.settings.server_ttl)))
+    let acceptance = Acceptance { mode, reachability, previous_address: None, join_code: None };
+    let life = listing.life(service.settings.server_ttl);
+    Ok(Json(listing.answer(acceptance, life)))
 }
 
 /// Takes a server off the list at once.
 #[utoipa::path(
     delete, path = "/v1/servers/{serverId}", tag = "hosting", security(("appToken" = [])),
-    params(("serverId" = String, Path)),
+    params(("serverId" = String, Path), SecretHeader),
     responses(
         (status = 200, body = DelistAnswer),
+        (status = 400, description = "A malformed secret", body = ErrorBody),
         (status = 403, description = "A revoked token, a disabled app or `not_owner`", body = ErrorBody),
         (status = 404, description = "The path names no id", body = ErrorBody),
     ),
@@ -98,7 +110,8 @@ pub(super) async fn delist(
     let (head, _) = request.into_parts();
     let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
     let grant = authorize(&service, &live, token, &caller)?;
-    let removed = service.store.delist(&grant, server_id.clone(), caller.source).await?;
+    let sender = sender(&head.headers, &grant, &caller)?;
+let removed = service.store.delist(&grant, server_id.clone(), sender).await?;
     Ok(Json(DelistAnswer { error: false, server_id, removed }))
 }
 
@@ -124,7 +137,7 @@ async fn authenticate(
     }
 }
 
-/// What the token may write to. In an open app anyone has it, so each sender has an allowance.
+/// What the token may write to. If anyone may have it, each sender has an allowance.
 fn authorize<'a>(
     service: &Service,
     live: &'a LiveCatalog,
@@ -132,7 +145,7 @@ fn authorize<'a>(
     caller: &Caller,
 ) -> Result<Grant<'a>, Refusal> {
     let grant = live.grant(token)?;
-    if grant.rules.app.open {
+    if grant.rules.distrusts(grant.token.trusted) {
         let (sender, rate) =
             (address::sender(caller.source), grant.rules.writes_a_minute(caller.source));
         grant
@@ -148,7 +161,14 @@ fn authorize<'a>(
     Ok(grant)
 }
 
-async fn read_listing(body: Body, grant: &Grant<'_>, source: IpAddr) -> Result<Listing, Refusal> {
+fn sender(headers: &HeaderMap, grant: &Grant<'_>, caller: &Caller) -> Result<Sender, Refusal> {
+    let header = headers.get(const { HeaderName::from_static("server-secret") });
+    let secret = header.map(|value| String::from_utf8_lossy(value.as_bytes()).parse::<ServerSecret>());
+    let secret = secret.transpose()?.as_ref().map(secret::hash_of);
+    Ok(Sender { source: caller.source, secret, is_trusted: grant.token.trusted })
+}
+
+async fn read_listing(body: Body, grant: &Grant<'_>, sender: Sender) -> Result<Listing, Refusal> {
     let body = request::read(body, Heartbeat::MAX_BYTES, BODY_TIME).await?;
-    Ok(Listing::parse(&body, source, grant.token.location.as_deref(), grant.rules)?)
+    Ok(Listing::parse(&body, sender, Some(grant.token), grant.rules)?)
 }

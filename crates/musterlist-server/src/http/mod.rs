@@ -9,6 +9,7 @@ mod exchange;
 mod hosting;
 mod list;
 mod listener;
+mod lookup;
 mod meter;
 mod origin;
 mod pages;

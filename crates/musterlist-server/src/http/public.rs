@@ -1,13 +1,13 @@
-//! What all public routes share (the rate limit, finding the app), and the two small ones.
+//! What all public routes share (the rate limit, finding the app), and the small ones.
 
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
-use musterlist_api::{ErrorBody, Locations, Summary};
+use musterlist_api::{ErrorBody, Locations, Summary, WhoAmI};
 
-use super::reply::{json_response, to_json};
+use super::reply::{Json, json_response, to_json};
 use super::request::{Caller, Segments};
 use super::service::Service;
 use crate::refusal::{Refusal, whole_seconds};
@@ -17,7 +17,7 @@ use crate::store::{LiveApp, LiveCatalog};
 #[derive(Clone, Copy)]
 pub(super) enum Read {
     List,
-    /// The summary or the locations.
+    /// One server, the summary or the locations.
     Other,
 }
 
@@ -32,7 +32,7 @@ pub(super) async fn limited(
     let (limiter, limit, what) = match kind {
         Read::List => (&service.rate_limits.lists, lists, "lists"),
         Read::Other => {
-            (&service.rate_limits.other_reads, lists.saturating_mul(2), "summaries and locations")
+            (&service.rate_limits.other_reads, lists.saturating_mul(2), "reads beside the list")
         }
     };
     let allowance = (limit > 0).then(|| limiter.take(caller.source, limit, service.clock.now()));
@@ -102,4 +102,11 @@ pub(super) async fn locations(State(service): State<Arc<Service>>, caller: Calle
         Ok(json_response(to_json(&all), caching))
     };
     limited(&service, &caller, Read::Other, route).await
+}
+
+/// The address that this request came from, at which a heartbeat would be listed.
+#[utoipa::path(get, path = "/v1/whoami", tag = "list", responses((status = 200, body = WhoAmI)))]
+pub(super) async fn whoami(caller: Caller) -> Result<Json<WhoAmI>, Refusal> {
+    caller.meter.if_time_left()?;
+    Ok(Json(WhoAmI::new(caller.source)))
 }

@@ -23,7 +23,7 @@ use super::reply::Offence;
 use super::routes::Readers::{AnyOrigin, OurPages};
 use super::routes::{RouteInfo, Routes};
 use super::service::Service;
-use super::{admin, hosting, list, pages, ping, public, status};
+use super::{admin, hosting, list, lookup, pages, ping, public, status};
 use crate::refusal::Refusal;
 
 const NO_ROUTE: &str =
@@ -46,6 +46,9 @@ impl Site {
     pub(crate) fn new(service: &Arc<Service>, with_admin: bool) -> Self {
         let mut table = Routes::new(service.clone(), status::Document::openapi());
         table.api("list", AnyOrigin, routes!(list::servers));
+        table.api("server", AnyOrigin, routes!(lookup::server));
+        table.api("code", AnyOrigin, routes!(lookup::server_by_code));
+        table.api("whoami", AnyOrigin, routes!(public::whoami));
         table.api("summary", AnyOrigin, routes!(public::summary));
         table.api("locations", AnyOrigin, routes!(public::locations));
         table.api("heartbeat", OurPages, routes!(hosting::heartbeat));

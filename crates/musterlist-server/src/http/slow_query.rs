@@ -32,7 +32,7 @@ async fn a_heartbeat_does_not_wait_for_a_slow_query_of_its_app() {
     use futures_util::FutureExt;
     use musterlist_api::admin::AppChange;
     use musterlist_api::{Operator, VerificationMode};
-    use musterlist_registry::{Command, Listing};
+    use musterlist_registry::{Command, Listing, Sender};
 
     use crate::clock::Clock;
     use crate::settings::Settings;
@@ -52,8 +52,8 @@ async fn a_heartbeat_does_not_wait_for_a_slow_query_of_its_app() {
         let meta = format!(r#"{{"k":"{port}{}"}}"#, "a".repeat(2000));
         let body =
             format!(r#"{{"name":"a","port":{port},"players":0,"maxPlayers":1,"meta":{meta}}}"#);
-        let listing = Listing::parse(body.as_bytes(), [192, 0, 2, 1].into(), None, rules).unwrap();
-        Command::Put { listing, life: settings.server_ttl }
+        let listing = Listing::parse(body.as_bytes(), Sender::at([192, 0, 2, 1].into()), None, rules).unwrap();
+        Command::Put { listing, life: settings.server_ttl, random: 0 }
     };
     for port in 1..=300 {
         store.apply(app, &put(port)).await.unwrap();

@@ -12,7 +12,7 @@ use musterlist_registry::{DueProbe, Moment, Registry};
 const NEW_A_STEP: usize = 1024;
 const REREAD_A_STEP: usize = 128;
 
-/// An app, and the number of one of its entries. So a node runs one round of a server at a time.
+/// An app, and the serial of a server's address. So a node runs one round of that at a time.
 pub(super) type RoundKey = (Arc<str>, u32);
 
 #[derive(Default)]

@@ -7,6 +7,7 @@ mod exchange;
 mod prober;
 mod queue;
 mod round;
+mod websocket;
 
 pub(crate) use prober::{Prober, ProberHandle};
 #[cfg(feature = "fuzzing")]

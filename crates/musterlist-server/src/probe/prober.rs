@@ -8,14 +8,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use musterlist_api::VerificationMode;
-use musterlist_registry::{Command, Moment, ProbeFailure, ProbeTarget, Reply};
+use musterlist_api::Family;
+use musterlist_registry::{Command, Moment, Probe, ProbeFailure, Reply};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{self, JoinSet};
 
 use super::collector::{Collector, RoundKey};
 use super::queue::Queue;
 use super::round;
+use super::websocket::WebSocketProber;
 use crate::clock::Clock;
 use crate::metrics::Metrics;
 use crate::rate_limiter::RateLimiter;
@@ -36,14 +37,14 @@ enum Job {
     Entry {
         key: RoundKey,
         server_id: String,
+family: Family,
     },
     Check(CheckJob),
 }
 
 /// A round for `/v1/heartbeat/check`, whose request is waiting.
 struct CheckJob {
-    mode: VerificationMode,
-    target: ProbeTarget,
+    probe: Probe,
     answer: oneshot::Sender<Option<ProbeFailure>>,
 }
 
@@ -54,11 +55,10 @@ impl ProberHandle {
     /// Runs one round, and says why it failed, if it did.
     pub(crate) async fn probe_once(
         &self,
-        mode: VerificationMode,
-        target: ProbeTarget,
+        probe: Probe,
     ) -> Result<Option<ProbeFailure>, Refusal> {
         let (answer, answered) = oneshot::channel();
-        _ = self.0.try_send(CheckJob { mode, target, answer });
+        _ = self.0.try_send(CheckJob { probe, answer });
         let outcome = tokio::time::timeout(round::LENGTH * 2, answered).await;
         outcome.ok().and_then(Result::ok).ok_or_else(|| {
             Refusal::Unavailable("the service has too many probes to run: try again soon".into())
@@ -80,6 +80,7 @@ struct Runner {
     metrics: Arc<Metrics>,
     clock: Clock,
     warnings: RateLimiter,
+    websockets: WebSocketProber,
 }
 
 impl Prober {
@@ -91,7 +92,7 @@ impl Prober {
         sockets: usize,
     ) -> (Self, ProberHandle) {
         let (handle, checks) = mpsc::channel(MAX_WAITING_CHECKS);
-        let runner = Arc::new(Runner { store, metrics, clock, warnings: RateLimiter::default() });
+        let runner = Arc::new(Runner { store, metrics, clock, warnings: RateLimiter::default(), websockets: WebSocketProber::default() });
         let places = sockets.min(MAX_IN_FLIGHT).div_ceil(2);
         let queues = [round::SHORT_LENGTH, round::LENGTH].map(|length| Queue::new(places, length));
         (Self { runner, checks, collector: Collector::default(), queues }, ProberHandle(handle))
@@ -119,9 +120,9 @@ impl Prober {
                 while let Some(job) = queue.pop(now, running[number]) {
                     let is_short = number == FIRST && queue.is_busy(running[number]);
                     let (task, key) = match job {
-                        Job::Entry { key, server_id } => {
+                        Job::Entry { key, server_id, family } => {
                             let round =
-                                runner.clone().probe_entry(key.0.clone(), server_id, is_short);
+                                runner.clone().probe_entry(key.0.clone(), server_id, family, is_short);
                             (in_flight.spawn(round), Some(key))
                         }
                         Job::Check(check) => (in_flight.spawn(runner.clone().check(check)), None),
@@ -146,7 +147,7 @@ impl Prober {
                     }
                 }
                 Some(check) = self.checks.recv() => {
-                    _ = self.queues[LATER].push(check.target.ip, Job::Check(check));
+                    _ = self.queues[LATER].push(check.probe.target.ip, Job::Check(check));
                 }
             }
         }
@@ -165,7 +166,7 @@ impl Prober {
             let (rounds, app_has_more) = self.collector.take(&*app.read().await, now);
             has_more |= app_has_more;
             for (key, probe) in rounds {
-                let job = Job::Entry { key, server_id: probe.server_id };
+                let job = Job::Entry { key, server_id: probe.server_id, family: Family::of(probe.ip) };
                 let queue = &mut self.queues[if probe.is_first { FIRST } else { LATER }];
                 if let Err(Job::Entry { key, .. }) = queue.push(probe.ip, job) {
                     self.collector.give_back(&key);
@@ -179,15 +180,15 @@ impl Prober {
 impl Runner {
     /// In a cluster every node finds a round due at the same time, and the first to claim it runs
     /// it. A verdict that does not get through is made up for when the lease ends.
-    async fn probe_entry(self: Arc<Self>, app: Arc<str>, server_id: String, is_short: bool) {
+    async fn probe_entry(self: Arc<Self>, app: Arc<str>, server_id: String, family: Family, is_short: bool) {
         let Some(app) = self.store.current().app(&app).cloned() else { return };
-        if !app.read().await.is_probe_due(&server_id, self.store.now()) {
+        if !app.read().await.is_probe_due(&server_id, family, self.store.now()) {
             return;
         }
-        let claim = Command::ClaimProbe { server_id: server_id.clone() };
+        let claim = Command::ClaimProbe { server_id: server_id.clone(), family };
         let Ok(Reply::Claimed(lease)) = self.store.apply(&app, &claim).await else { return };
         let length = if is_short { round::SHORT_LENGTH } else { Duration::MAX };
-        let round = tokio::time::timeout(length, self.round(lease.mode, lease.target));
+        let round = tokio::time::timeout(length, self.round(&lease.probe));
         let failure = round.await.unwrap_or(Some(ProbeFailure::CutShort));
         self.metrics.count_round(failure);
         let jitter = rand::random();
@@ -195,22 +196,22 @@ impl Runner {
         _ = self.store.apply(&app, &verdict).await;
     }
 
-    async fn check(self: Arc<Self>, CheckJob { mode, target, answer }: CheckJob) {
+    async fn check(self: Arc<Self>, CheckJob { probe, answer }: CheckJob) {
         if !answer.is_closed() {
-            _ = answer.send(self.round(mode, target).await);
+            _ = answer.send(self.round(&probe).await);
         }
     }
 
     /// Why a round failed, if it did.
-    async fn round(&self, mode: VerificationMode, target: ProbeTarget) -> Option<ProbeFailure> {
-        let error = match round::run(mode, target).await {
+    async fn round(&self, probe: &Probe) -> Option<ProbeFailure> {
+        let error = match round::run(probe, &self.websockets).await {
             Ok(result) => return result.err(),
             Err(error) => error,
         };
         let allowance = self.warnings.take_own(ipnet::IpNet::default(), 1, self.clock.now());
         if allowance.wait.is_none() {
             tracing::error!(
-                to = %target.ip, %error,
+                to = %probe.target.ip, %error,
                 "cannot send a probe, so that server cannot be verified; this is said once a minute"
             );
         }

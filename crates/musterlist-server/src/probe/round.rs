@@ -5,12 +5,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use musterlist_api::VerificationMode;
-use musterlist_registry::{ProbeFailure, ProbeTarget};
+use musterlist_registry::{Probe, ProbeFailure};
 use tokio::io::Interest;
-use tokio::net::{TcpSocket, UdpSocket};
+use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::exchange::{Echo, Exchange, Step};
+use super::websocket::WebSocketProber;
 use super::{a2s, enet};
 
 pub(super) const LENGTH: Duration = Duration::from_secs(5);
@@ -20,6 +21,7 @@ pub(super) const SHORT_LENGTH: Duration = Duration::from_millis(800);
 /// its port only once it has the answer to its heartbeat.
 const TRIES: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(400), Duration::from_secs(2), LENGTH];
+const HANDSHAKE_TIME: Duration = Duration::from_millis(1500);
 /// Packets read in one try, so that a host cannot keep us busy.
 const MAX_PACKETS: usize = 16;
 /// No mode's answer is longer than a Source server's.
@@ -39,9 +41,13 @@ pub(crate) fn exchange_for(mode: VerificationMode) -> Option<Box<dyn Exchange>> 
 }
 
 /// Mode `none` has no rounds, and never comes here.
-pub(super) async fn run(mode: VerificationMode, target: ProbeTarget) -> RoundResult {
-    let (first, second) = target.addresses(mode);
-    let Some(exchange) = exchange_for(mode) else { return tries(&mut Tcp(first, second)).await };
+pub(super) async fn run(probe: &Probe, websockets: &WebSocketProber) -> RoundResult {
+    let (first, second) = probe.addresses();
+    if probe.mode == VerificationMode::WebSocket {
+        // Boxed, since a TLS connection is large, and every round would have room for one.
+        return Box::pin(tries(&mut WebSocket { probe, peer: first, prober: websockets })).await;
+    }
+    let Some(exchange) = exchange_for(probe.mode) else { return tries(&mut Tcp(first, second)).await };
     match Udp::open(first, exchange) {
         Ok(mut udp) => tries(&mut udp).await,
         Err(error) => failure_of(error).map(Err),
@@ -93,17 +99,35 @@ struct Tcp(SocketAddr, Option<SocketAddr>);
 
 impl Transport for Tcp {
     async fn try_until(&mut self, end: Instant, _: bool) -> RoundResult {
-        let Some(second) = self.1 else { return connect_tcp(self.0, end).await };
+        let Some(second) = self.1 else { return Ok(connect_tcp(self.0, end).await?.map(drop)) };
         let halfway = end - end.saturating_duration_since(Instant::now()) / 2;
         let Err(failure) = connect_tcp(self.0, halfway).await? else { return Ok(Ok(())) };
-        Ok(connect_tcp(second, end).await?.map_err(|other| other.max(failure)))
+        Ok(connect_tcp(second, end).await?.map(drop).map_err(|other| other.max(failure)))
     }
 }
 
-async fn connect_tcp(peer: SocketAddr, end: Instant) -> RoundResult {
+struct WebSocket<'a> {
+    probe: &'a Probe,
+    peer: SocketAddr,
+    prober: &'a WebSocketProber,
+}
+
+impl Transport for WebSocket<'_> {
+    async fn try_until(&mut self, end: Instant, _: bool) -> RoundResult {
+        let stream = match connect_tcp(self.peer, end).await? {
+            Ok(stream) => stream,
+            Err(failure) => return Ok(Err(failure)),
+        };
+        // The handshakes take several round trips, so once connected a try may outlast its turn.
+        let checked = timeout_at(end + HANDSHAKE_TIME, self.prober.check(self.probe, stream)).await;
+        checked.unwrap_or(Ok(Err(ProbeFailure::Silence)))
+    }
+}
+
+async fn connect_tcp(peer: SocketAddr, end: Instant) -> io::Result<Result<TcpStream, ProbeFailure>> {
     let socket = if peer.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     match timeout_at(end, socket.connect(peer)).await {
-        Ok(Ok(stream)) => not_ourselves(stream.local_addr()?, peer).map(Ok),
+        Ok(Ok(stream)) => not_ourselves(stream.local_addr()?, peer).map(|()| Ok(stream)),
         Ok(Err(error)) => failure_of(error).map(Err),
         Err(_) => Ok(Err(ProbeFailure::Silence)),
     }

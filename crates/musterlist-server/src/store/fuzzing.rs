@@ -36,7 +36,7 @@ pub(crate) fn saved_list(lines: &[u8]) {
             }
             let due: Vec<_> = guard.registry().due_probes(Moment::NEVER, None).collect();
             for probe in due {
-                let claim = Command::ClaimProbe { server_id: probe.server_id };
+                let claim = Command::ClaimProbe { server_id: probe.server_id, family: musterlist_api::Family::of(probe.ip) };
                 guard.apply(probe.order.0, &claim).unwrap();
             }
             while guard.registry().index().counts() != Default::default() {

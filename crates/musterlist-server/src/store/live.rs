@@ -278,14 +278,14 @@ impl Drop for WriteGuard<'_> {
 async fn a_panic_costs_one_app_its_servers_and_heartbeats_bring_them_back() {
     use musterlist_api::VerificationMode;
     use musterlist_api::admin::App;
-    use musterlist_registry::Listing;
+    use musterlist_registry::{Listing, Sender};
 
     let mut settings = App::new("dscp_a".into(), "a".into(), 0);
     settings.verification = VerificationMode::None;
     let rules = Rules::new(settings);
     let body = br#"{"name":"a","port":1,"players":0,"maxPlayers":1}"#;
-    let listing = Listing::parse(body, [192, 0, 2, 1].into(), None, &rules).unwrap();
-    let put = Command::Put { listing, life: std::time::Duration::from_secs(90) };
+    let listing = Listing::parse(body, Sender::at([192, 0, 2, 1].into()), None, &rules).unwrap();
+    let put = Command::Put { listing, life: std::time::Duration::from_secs(90), random: 0 };
     let app = Published::default().new_app(Registry::new(rules));
 
     app.write().await.apply(Moment::START, &put).unwrap();

@@ -10,7 +10,6 @@ mod snapshot;
 mod upkeep;
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +17,7 @@ use cluster::{Cluster, Valkey};
 use live::Published;
 pub(crate) use live::{Events, Grant, LiveApp, LiveCatalog};
 use musterlist_api::HeartbeatAnswer;
-use musterlist_registry::{Command, Listing, Moment, Reply};
+use musterlist_registry::{Command, Listing, Moment, Reply, Sender};
 use single::Single;
 
 use crate::background::off_workers;
@@ -174,19 +173,19 @@ impl Store {
         grant: &Grant<'_>,
         listing: Listing,
     ) -> Result<HeartbeatAnswer, Refusal> {
-        let life = self.life;
+        let life = listing.life(self.life);
         // Most heartbeats change nothing, and then a cluster's log need not carry the row.
         if matches!(self.backend, Backend::Cluster(_)) && grant.app.read().await.holds(&listing) {
-            let Listing { source, digest, .. } = listing;
+            let Listing { sender, digest, .. } = listing;
             let server_id = listing.row.server_id.clone();
-            let renew = Command::Renew { server_id, source, digest, life };
+            let renew = Command::Renew { server_id, sender, digest, life };
             if let Reply::Accepted(acceptance) =
                 self.commit(grant.app, &renew, Some(grant.hash)).await?
             {
                 return Ok(listing.answer(acceptance, life));
             }
         }
-        let put = Command::Put { listing, life };
+        let put = Command::Put { listing, life, random: rand::random() };
         match (self.commit(grant.app, &put, Some(grant.hash)).await?, put) {
             (Reply::Accepted(acceptance), Command::Put { listing, .. }) => {
                 Ok(listing.answer(acceptance, life))
@@ -200,9 +199,9 @@ impl Store {
         &self,
         grant: &Grant<'_>,
         server_id: String,
-        source: IpAddr,
+        sender: Sender,
     ) -> Result<bool, Refusal> {
-        let delist = Command::Delist { server_id, source };
+        let delist = Command::Delist { server_id, sender };
         Ok(self.commit(grant.app, &delist, Some(grant.hash)).await? == Reply::Done)
     }
 

@@ -6,7 +6,7 @@ use rustls::crypto::{CryptoProvider, aws_lc_rs};
 
 /// The provider for every TLS configuration that this crate builds itself. Its groups keep their
 /// order, which puts the post-quantum X25519MLKEM768 first.
-pub(super) fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
 }
 

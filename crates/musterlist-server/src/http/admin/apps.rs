@@ -7,7 +7,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use axum::response::Response;
 use musterlist_api::Invalid;
-use musterlist_api::admin::{App, AppChange, AppStatus, CreatedApp, LiveServers, Sample};
+use musterlist_api::admin::{App, AppChange, AppStatus, CreatedApp, LiveServers, NewToken, Sample};
 use musterlist_index::{Counts, Scope};
 
 use super::input::{Admin, Input};
@@ -93,7 +93,7 @@ pub(super) async fn create_app(
     let token = issued.clone();
     let edit = service.store.edit(move |draft| {
         let app = draft.create_app(settings.clone(), &fresh_id, date)?;
-        draft.add_token(&app.public_id, &token, None, date)?;
+        draft.add_token(&app.public_id, &token, NewToken::default(), date)?;
         Ok(app)
     });
     let status = status(&service, edit.await?, &url).await;

@@ -43,7 +43,7 @@ pub(super) async fn create_token(
 ) -> Result<(StatusCode, Json<IssuedToken>), Refusal> {
     let (issued, date) = (issue(), clock::date());
     let edit = service.store.edit(move |draft| {
-        draft.add_token(&app, &issued, new.location.clone(), date).map(|()| issued.clone())
+        draft.add_token(&app, &issued, new.clone(), date).map(|()| issued.clone())
     });
     Ok((StatusCode::CREATED, Json(edit.await?)))
 }

@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use musterlist_api::{Row, VerificationMode};
-use musterlist_registry::{Listing, Moment, Reachability, RegistryState};
+use musterlist_registry::{Listing, Moment, Reachability, RegistryState, Sender};
 use redis::aio::MultiplexedConnection;
 use redis::cmd;
 use serde::Deserialize;
@@ -44,7 +44,7 @@ pub(super) async fn read(
             continue;
         };
         let mode_since = number(settings.split(' ').nth(1))?;
-        reader.open_app(&app, RegistryState::new(mode, now), catalog);
+        reader.open_app(&app, RegistryState::new(now), catalog);
         let mut cursor = 0;
         loop {
             let servers;
@@ -53,9 +53,9 @@ pub(super) async fn read(
                 let StoredListing { row, source, query_port, digest } =
                     serde_json::from_str(&listing).map_err(Fault::unreadable)?;
                 let reachability = reachability(&entry, mode, mode_since, row.ip)?;
-                let listing = Listing { row, source, query_port, digest, moved_from: None };
+                let listing = Listing::new(row, Sender::at(source), query_port, digest);
                 if let Some(app) = reader.current_app() {
-                    app.add_listing(&listing, Moment(deadline as u64) - life, life, reachability);
+                    app.add_listing(&listing, Moment(deadline as u64) - life, life, mode, reachability);
                 }
             }
             if cursor == 0 {

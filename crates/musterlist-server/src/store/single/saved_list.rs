@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use musterlist_api::admin::Sample;
 use musterlist_api::{Row, VerificationMode};
-use musterlist_registry::{Listing, Moment, Reachability, RegistryState, SavedEntry};
+use musterlist_registry::{Listing, Moment, Reachability, RegistryState, SavedEntry, Sender};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -137,11 +137,12 @@ pub(in crate::store) fn read(
     let saved_time = time.max(Moment::START);
     let time = if is_recent { saved_time + away } else { Moment::START };
     let mut list = SavedList { servers: SnapshotReader::default(), histories: Vec::new(), time };
+    let mut mode = VerificationMode::default();
     for line in lines {
         if format == FORMAT {
             list.add(serde_json::from_str(&line?)?, catalog);
         } else {
-            list.add_format_1(serde_json::from_str(&line?)?, catalog, saved_time, life);
+            list.add_format_1(serde_json::from_str(&line?)?, &mut mode, catalog, saved_time, life);
         }
     }
     if !is_recent {
@@ -161,24 +162,27 @@ impl SavedList {
         }
     }
 
+    /// `mode` is that of the app whose servers are being read.
     fn add_format_1(
         &mut self,
         line: Format1Line,
+mode: &mut VerificationMode,
         catalog: &Catalog,
         saved_time: Moment,
         life: Duration,
     ) {
         match line {
             Format1Line::App { public_id, verification, history } => {
-                let state = RegistryState::new(verification, self.time);
+                let state = RegistryState::new(self.time);
+*mode = verification;
                 self.servers.open_app(&public_id, state, catalog);
                 self.histories.push((public_id, history));
             }
             Format1Line::Server { row, source, query_port, digest, check, silence } => {
-                let listing = Listing { row, source, query_port, digest, moved_from: None };
+                let listing = Listing::new(row, Sender::at(source), query_port, digest);
                 let heard_at = saved_time - Duration::from_micros(silence);
                 if let Some(app) = self.servers.current_app() {
-                    app.add_listing(&listing, heard_at, life, check);
+                    app.add_listing(&listing, heard_at, life, *mode, check);
                 }
             }
             Format1Line::Checksum(_) => {}
