@@ -36,7 +36,9 @@ run_each() {
   local script
   for script in "$1"/*.sh; do
     echo "== $script"
+    # Without the trap, Bash 5.2 may exec the last command of a file that the script sources, and
+    # so skip the rest of the script in silence.
     # shellcheck source=/dev/null
-    (source "$script")
+    (trap : EXIT; source "$script")
   done
 }

@@ -1,14 +1,13 @@
 //! What goes into a registry, and what comes out.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::time::Duration;
 
-use musterlist_api::VerificationMode;
 use serde::{Deserialize, Serialize};
 
-use crate::listing::Listing;
+use crate::listing::{Acceptance, Listing};
 use crate::moment::Moment;
-use crate::probe::{Lease, ProbeFailure, Reachability};
+use crate::probe::{Lease, ProbeFailure};
 use crate::rules::Rules;
 use crate::violation::Violation;
 
@@ -96,18 +95,6 @@ pub enum Reply {
     Done,
     /// There was no such entry to delist, no round to claim, or no such lease.
     Absent,
-}
-
-/// What a host needs to know of its accepted heartbeat.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Acceptance {
-    /// How the app's servers are probed.
-    pub mode: VerificationMode,
-    /// What probes have shown of this one.
-    pub reachability: Reachability,
-    /// Where the entry was until now, if that was elsewhere. Two servers that share an id learn of
-    /// each other by this.
-    pub previous_address: Option<SocketAddr>,
 }
 
 /// Something that a command caused, which concerns others than its sender.

@@ -40,8 +40,8 @@ mod snapshot;
 mod table;
 mod violation;
 
-pub use command::{Acceptance, Command, Event, Outcome, Removal, Reply};
-pub use listing::Listing;
+pub use command::{Command, Event, Outcome, Removal, Reply};
+pub use listing::{Acceptance, Listing};
 pub use moment::Moment;
 pub use probe::{DueProbe, Lease, ProbeFailure, ProbeTarget, Reachability};
 pub use registry::{Registry, Restorer};

@@ -1,16 +1,15 @@
-//! A heartbeat, turned into what the registry stores.
+//! A heartbeat, turned into what the registry stores, and its answer.
 
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use musterlist_api::{Heartbeat, HeartbeatAnswer, Invalid, Meta, Row};
+use musterlist_api::{Heartbeat, HeartbeatAnswer, Invalid, Meta, Row, VerificationMode};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::address;
-use crate::command::Acceptance;
-use crate::probe::ProbeTarget;
+use crate::probe::{ProbeTarget, Reachability};
 use crate::rules::Rules;
 
 /// A valid heartbeat, and who sent it.
@@ -27,6 +26,18 @@ pub struct Listing {
     pub digest: u64,
     /// Where the host was listed before it took a new address in its own IPv6 /64.
     pub moved_from: Option<SocketAddr>,
+}
+
+/// What a host needs to know of its accepted heartbeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Acceptance {
+    /// How the app's servers are probed.
+    pub mode: VerificationMode,
+    /// What probes have shown of this one.
+    pub reachability: Reachability,
+    /// Where the entry was until now, if that was elsewhere. Two servers that share an id learn of
+    /// each other by this.
+    pub previous_address: Option<SocketAddr>,
 }
 
 impl Listing {

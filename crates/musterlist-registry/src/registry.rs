@@ -11,9 +11,9 @@ use musterlist_index::{Index, RowId};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::command::{Acceptance, Command, Event, Outcome, Removal, Reply};
+use crate::command::{Command, Event, Outcome, Removal, Reply};
 use crate::entry::{Endpoint, Entry, Owner};
-use crate::listing::Listing;
+use crate::listing::{Acceptance, Listing};
 use crate::moment::Moment;
 use crate::probe::{DueProbe, Lease, ProbeFailure, Probing, Reachability};
 use crate::rules::Rules;

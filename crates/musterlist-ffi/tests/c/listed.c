@@ -35,7 +35,6 @@ static void check_row(const uint8_t *key) {
     CHECK(row->beacon->flags == MUSTERLIST_FLAG_LOGIN && row->beacon->instance == 42);
     CHECK(strstr(row->meta_json, "\"wave\":7") != NULL);
     CHECK(is(musterlist_browser_meta(browser, 0, "map"), "a \"quoted\"\nmap"));
-    CHECK(is(musterlist_browser_meta(browser, 0, "nul"), "a\xef\xbf\xbdz"));
     CHECK(is(musterlist_browser_meta(browser, 0, "wave"), "7"));
     CHECK(!musterlist_browser_meta(browser, 0, "none") && !musterlist_browser_meta(browser, 1, "map"));
     CHECK(musterlist_browser_server(browser, 0) == row && !musterlist_browser_server(browser, SIZE_MAX));
@@ -51,7 +50,7 @@ int main(int argc, char **argv) {
         .known_hosts = "loft.example 0700000000000000000000000000000000000000000000000000000000000000"};
     musterlist_description me = {
         sizeof me, .name = "R&D 100%", .version = "1.4.2", .id = "loft", .key = key, .meta = meta,
-        .meta_json = "{\"wave\":7,\"nul\":\"a\\u0000z\"}", .port = 7700, .players = 2,
+        .meta_json = "{\"wave\":7}", .port = 7700, .players = 2,
         .max_players = 9, .modes = 5, .flags = MUSTERLIST_FLAG_LOGIN, .instance = 42};
     OK(musterlist_host_start(&config, &me, &host));
     OK(musterlist_browser_open(&config, &browser));

@@ -1,4 +1,5 @@
-// The age of a list that the service answers from an old copy. This program plays the service.
+// What only some services answer: a list from an old copy, and a NUL in a row. This program plays
+// the service.
 
 #define _POSIX_C_SOURCE 200809L
 
@@ -32,6 +33,13 @@ int main(void) {
     OK(musterlist_browser_refresh(browser));
     answer(&list, browser, EMPTY_PAGE "}");
     CHECK(musterlist_browser_stale_seconds(browser) == -1);
+
+    OK(musterlist_browser_refresh(browser));
+    answer(&list, browser,
+           "{\"error\":false,\"servers\":[{\"serverId\":\"a\",\"name\":\"a\",\"ip\":\"192.0.2.1\",\"port\":1,"
+           "\"players\":0,\"maxPlayers\":1,\"meta\":{\"nul\":\"a\\u0000z\"}}],"
+           "\"totalServers\":1,\"returned\":1,\"limit\":100,\"offset\":0}");
+    CHECK(is(musterlist_browser_meta(browser, 0, "nul"), "a\xef\xbf\xbdz"));
     musterlist_browser_free(browser);
     close(list.listener);
     return 0;

@@ -57,11 +57,11 @@ pub(super) struct Claim {
 /// How far some bytes that are held have gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fullness {
-    WithinLimit,
+    Within,
     /// Requests are refused.
-    OverLimit,
+    Over,
     /// Even the refusals are piling up, so the connection is closed.
-    FarOverLimit,
+    FarOver,
 }
 
 impl Accounts {
@@ -198,11 +198,11 @@ impl Claim {
         let fullness = |account: &Account| match (account.bytes.fetch_add(bytes, Relaxed) + bytes)
             .div_ceil(account.most_bytes)
         {
-            ..=1 => Fullness::WithinLimit,
-            2 => Fullness::OverLimit,
-            _ => Fullness::FarOverLimit,
+            ..=1 => Fullness::Within,
+            2 => Fullness::Over,
+            _ => Fullness::FarOver,
         };
-        self.accounts().map(fullness).max().unwrap_or(Fullness::WithinLimit)
+        self.accounts().map(fullness).max().unwrap_or(Fullness::Within)
     }
 
     pub(super) fn release(&self, bytes: usize) {
@@ -272,9 +272,9 @@ mod tests {
         let raised: Vec<_> = (0..20).flat_map(|_| claim(&accounts, "192.0.2.1")).collect();
         assert_eq!((in_48.len(), raised.len()), (16, 3));
         let fullness: Vec<_> = in_48.iter().map(|claim| claim.hold(BYTES_AN_ADDRESS)).collect();
-        assert_eq!(fullness, [Fullness::WithinLimit; 16]);
-        assert_eq!(in_48[0].hold(1), Fullness::OverLimit);
-        assert_eq!(in_48[0].hold(BYTES_AN_ADDRESS), Fullness::FarOverLimit);
-        assert_eq!(raised[0].hold(3 * BYTES_AN_ADDRESS), Fullness::WithinLimit);
+        assert_eq!(fullness, [Fullness::Within; 16]);
+        assert_eq!(in_48[0].hold(1), Fullness::Over);
+        assert_eq!(in_48[0].hold(BYTES_AN_ADDRESS), Fullness::FarOver);
+        assert_eq!(raised[0].hold(3 * BYTES_AN_ADDRESS), Fullness::Within);
     }
 }

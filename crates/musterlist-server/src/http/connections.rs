@@ -285,9 +285,9 @@ impl Connections {
             self.needs_shedding.notify_one();
         }
         match total {
-            _ if total > limit => Fullness::FarOverLimit,
-            _ if total > limit / 4 * 3 => Fullness::OverLimit,
-            _ => Fullness::WithinLimit,
+            _ if total > limit => Fullness::FarOver,
+            _ if total > limit / 4 * 3 => Fullness::Over,
+            _ => Fullness::Within,
         }
     }
 }
@@ -309,13 +309,13 @@ impl Connection {
         let mut refusal = None;
         if bytes > 0 {
             let (of_address, in_all) = (meter.hold(bytes), self.pool.hold(bytes));
-            if of_address > Fullness::WithinLimit {
+            if of_address > Fullness::Within {
                 refusal = Some(Refusal::OutOfBytes);
-            } else if in_all > Fullness::WithinLimit {
+            } else if in_all > Fullness::Within {
                 let cause = "the service is at its limit of buffered bytes: try again in a moment";
                 refusal = Some(Refusal::Unavailable(cause.into()));
             }
-            if of_address.max(in_all) == Fullness::FarOverLimit {
+            if of_address.max(in_all) == Fullness::FarOver {
                 self.closing.cancel();
             }
         }
