@@ -38,7 +38,8 @@ impl FreeSlots {
         if party as usize > LARGEST_PARTY {
             let blocks = self.counts.chunks(usize::BITS as usize);
             for (bits, counts) in rows.as_mut_slice().iter_mut().zip(blocks) {
-                let fitting = counts.iter().enumerate().map(|(bit, &free)| usize::from(free >= party) << bit);
+                let fitting =
+                    counts.iter().enumerate().map(|(bit, &free)| usize::from(free >= party) << bit);
                 *bits &= fitting.sum::<usize>();
             }
         }

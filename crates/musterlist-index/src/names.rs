@@ -80,7 +80,12 @@ impl NameIndex {
 
     /// Keeps the rows whose folded names contain `needle`, among those in some `blocks` of the
     /// bitset. Outside them, it may or may not drop a row that does not match.
-    pub(crate) fn retain_containing(&self, needle: &str, rows: &mut FixedBitSet, blocks: Range<usize>) {
+    pub(crate) fn retain_containing(
+        &self,
+        needle: &str,
+        rows: &mut FixedBitSet,
+        blocks: Range<usize>,
+    ) {
         self.retain_candidates(self.buckets_of(needle).collect(), rows);
         let needle = Needle::new(needle);
         for (block, bits) in in_range(rows, blocks) {
@@ -89,7 +94,12 @@ impl NameIndex {
     }
 
     /// Keeps the rows whose loose names contain each of `words`, with `blocks` as above.
-    pub(crate) fn retain_having(&self, words: &[String], rows: &mut FixedBitSet, blocks: Range<usize>) {
+    pub(crate) fn retain_having(
+        &self,
+        words: &[String],
+        rows: &mut FixedBitSet,
+        blocks: Range<usize>,
+    ) {
         self.retain_candidates(words.iter().flat_map(|word| self.buckets_of(word)).collect(), rows);
         let differing = self.has_own_loose_form.as_slice();
         for word in words {
@@ -121,7 +131,10 @@ impl NameIndex {
 }
 
 /// Those `blocks` of a bitset that have any row, each with its number.
-fn in_range(rows: &mut FixedBitSet, blocks: Range<usize>) -> impl Iterator<Item = (usize, &mut usize)> {
+fn in_range(
+    rows: &mut FixedBitSet,
+    blocks: Range<usize>,
+) -> impl Iterator<Item = (usize, &mut usize)> {
     let numbered = rows.as_mut_slice().iter_mut().enumerate();
     numbered.take(blocks.end).skip(blocks.start).filter(|(_, bits)| **bits != 0)
 }

@@ -20,8 +20,8 @@ pub(crate) struct RowStore {
     pub(crate) players: Vec<u32>,
     pub(crate) updated_at: Vec<u64>,
     pub(crate) free_slots: FreeSlots,
-pub(crate) addresses: Addresses,
-pub(crate) tags: Tags,
+    pub(crate) addresses: Addresses,
+    pub(crate) tags: Tags,
     /// Empty in a free row.
     pub(crate) json: Vec<Box<[u8]>>,
     by_id: HashTable<HashedRow>,
@@ -76,8 +76,8 @@ impl RowStore {
         }
         self.id_order.remove(row_id);
         self.names.remove(row_id);
-self.addresses.change(row_id, Some(row), None);
-self.tags.change(row_id, &row.tags, &[]);
+        self.addresses.change(row_id, Some(row), None);
+        self.tags.change(row_id, &row.tags, &[]);
         self.ids.set(row_id, "");
         self.json[row_id as usize] = Box::default();
         self.free.push(row_id);

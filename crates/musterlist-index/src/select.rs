@@ -128,9 +128,11 @@ impl Executor<'_> {
         }
         if let Some(q) = &query.q {
             // These are found whatever their names.
-            let at_address = q.address().into_iter().flat_map(|(ip, port)| store.addresses.rows_at(ip, port));
+            let at_address =
+                q.address().into_iter().flat_map(|(ip, port)| store.addresses.rows_at(ip, port));
             let identified = at_address.chain(store.find(q.text())).map(|row_id| row_id as usize);
-            let identified: Vec<usize> = identified.filter(|&row_id| rows.contains(row_id)).collect();
+            let identified: Vec<usize> =
+                identified.filter(|&row_id| rows.contains(row_id)).collect();
             store.names.retain_having(q.words(), rows, blocks);
             rows.extend(identified);
         }
@@ -152,7 +154,9 @@ impl Executor<'_> {
             None => {}
         }
         if query.min_free_slots > 0 {
-            self.narrow(&mut rows, |rows| store.free_slots.retain_fitting(query.min_free_slots, rows));
+            self.narrow(&mut rows, |rows| {
+                store.free_slots.retain_fitting(query.min_free_slots, rows)
+            });
         }
         if let Some(tag) = &query.tag {
             self.narrow(&mut rows, |rows| store.tags.retain_having(tag, rows));
@@ -197,7 +201,14 @@ impl Executor<'_> {
             }
             SortField::UpdatedAt => {
                 let time = |row_id| store.updated_at[row_id as usize];
-                self.by_column(&partition.updated_at, descending, time, SORT_COST_FIELD, matches, pager);
+                self.by_column(
+                    &partition.updated_at,
+                    descending,
+                    time,
+                    SORT_COST_FIELD,
+                    matches,
+                    pager,
+                );
             }
             SortField::ServerId => self.by_id(descending, matches, pager),
             SortField::Latency => self.by_latency(descending, matches, pager),
@@ -207,7 +218,14 @@ impl Executor<'_> {
 
     fn by_players(&self, descending: bool, matches: Matches<'_>, pager: &mut Pager) {
         let players = |row_id| self.store.players[row_id as usize];
-        self.by_column(&self.partition.players, descending, players, SORT_COST_FIELD, matches, pager);
+        self.by_column(
+            &self.partition.players,
+            descending,
+            players,
+            SORT_COST_FIELD,
+            matches,
+            pager,
+        );
     }
 
     /// Orders by a column that every server is in, whose value for a row is `key`.

@@ -62,7 +62,10 @@ pub(crate) struct Capacity {
 
 impl Capacity {
     pub(crate) fn of(row: &Row) -> Self {
-        Self { max_players: row.max_players, is_full: !row.unlimited && row.players >= row.max_players }
+        Self {
+            max_players: row.max_players,
+            is_full: !row.unlimited && row.players >= row.max_players,
+        }
     }
 }
 
@@ -75,7 +78,7 @@ pub(crate) struct Endpoint {
     pub(crate) local_port: Option<NonZeroU16>,
     /// Where its last heartbeat came from.
     pub(crate) source: IpAddr,
-    /// That heartbeat's digest, or [`Endpoint::OUTDATED`].
+    /// That heartbeat's digest, until one for the other address says something else.
     pub(crate) digest: u64,
     pub(crate) probing: Probing,
     pub(crate) expires_at: Moment,
@@ -85,9 +88,6 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// In the place of a digest: a heartbeat for the other address has since said something else.
-    pub(crate) const OUTDATED: u64 = 0;
-
     pub(crate) fn family(&self) -> Family {
         Family::of(self.target.ip)
     }
@@ -223,7 +223,8 @@ impl Entry {
 
     pub(crate) fn shown_addresses(&self) -> ShownAddresses {
         let main = self.main_endpoint();
-        let second = self.endpoints().find(|other| other.serial != main.serial && other.is_reachable());
+        let second =
+            self.endpoints().find(|other| other.serial != main.serial && other.is_reachable());
         ShownAddresses {
             main: main.target.game_address(),
             local_port: main.local_port.map(NonZeroU16::get),
@@ -255,7 +256,8 @@ impl Entry {
     /// is compared in full, so that a forged digest cannot get past ownership.
     pub(crate) fn unchanged_by(&self, sender: Sender, digest: u64) -> Option<Endpoint> {
         let is_same_owner = self.secret == sender.secret && self.is_trusted == sender.is_trusted;
-        let is_same = |endpoint: &&Endpoint| endpoint.source == sender.source && endpoint.digest == digest;
+        let is_same =
+            |endpoint: &&Endpoint| endpoint.source == sender.source && endpoint.digest == digest;
         self.endpoints().find(is_same).filter(|_| is_same_owner).copied()
     }
 

@@ -1,19 +1,22 @@
-//! A heartbeat, turned into what the registry stores.
+//! A heartbeat, turned into what the registry stores, and its answer.
 
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
 use musterlist_api::admin::Token;
-use musterlist_api::{Heartbeat, HeartbeatAnswer, Invalid, Meta, Row, VerificationMode, Visibility};
+use musterlist_api::{
+    Heartbeat, HeartbeatAnswer, Invalid, JoinCode, Meta, Row, VerificationMode, Visibility,
+};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::command::Acceptance;
-use crate::entry::Endpoint;
-use crate::probe::{Probe, ProbeTarget};
+use crate::probe::{Probe, ProbeTarget, Reachability};
 use crate::rules::Rules;
 use crate::sender::Sender;
+
+/// The digest that no heartbeat has.
+pub(crate) const NO_DIGEST: u64 = 0;
 
 /// A valid heartbeat, and who sent it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,11 +41,34 @@ pub struct Listing {
     pub moved_from: Option<SocketAddr>,
 }
 
+/// What a host needs to know of its accepted heartbeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Acceptance {
+    /// How the server is probed.
+    pub mode: VerificationMode,
+    /// What probes have shown of this address.
+    pub reachability: Reachability,
+    /// Where the entry was until now, if that was elsewhere. Two servers that share an id learn of
+    /// each other by this.
+    pub previous_address: Option<SocketAddr>,
+    /// The entry's join code, if it is unlisted or ever was.
+    pub join_code: Option<JoinCode>,
+}
+
 impl Listing {
     /// A listing of `row` that asks for nothing else.
     pub fn new(row: Row, sender: Sender, query_port: Option<NonZeroU16>, digest: u64) -> Self {
         let visibility = Visibility::Public;
-        Self { row, sender, query_port, verify: None, visibility, ttl: None, digest, moved_from: None }
+        Self {
+            row,
+            sender,
+            query_port,
+            verify: None,
+            visibility,
+            ttl: None,
+            digest,
+            moved_from: None,
+        }
     }
 
     /// Reads the body of a heartbeat. Its `token` may give it a location and tags.
@@ -57,7 +83,8 @@ impl Listing {
         if rules.distrusts(sender.is_trusted) {
             // An id of the form `ip:port` could be used to squat on another host's default id, so
             // it is always replaced by the sender's own.
-            if let Some(Ok(claimed)) = heartbeat.server_id.as_deref().map(str::parse::<SocketAddr>) {
+            if let Some(Ok(claimed)) = heartbeat.server_id.as_deref().map(str::parse::<SocketAddr>)
+            {
                 heartbeat.server_id = None;
                 let has_moved = claimed.port() == heartbeat.port
                     && claimed.ip() != sender.source
@@ -118,7 +145,7 @@ fn digest(body: &[u8], location: Option<&str>, row: &Row) -> u64 {
     let tags = row.tags.iter().map(String::as_bytes);
     let parts = [body, location.unwrap_or_default().as_bytes()].into_iter().chain(tags);
     let digest = parts.fold(row.players.into(), |seed, part| xxh3_64_with_seed(part, seed));
-    digest.max(Endpoint::OUTDATED + 1)
+    digest.max(NO_DIGEST + 1)
 }
 
 /// A row's `meta` is raw JSON, which only a JSON reader can read back. So the row travels as a

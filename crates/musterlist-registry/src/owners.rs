@@ -100,7 +100,8 @@ struct Holding {
 
 impl Holding {
     fn all_of(entry: &Entry) -> impl Iterator<Item = Self> {
-        let ever_passed = entry.endpoints().any(|endpoint| endpoint.probing.reachability.ever_passed());
+        let ever_passed =
+            entry.endpoints().any(|endpoint| endpoint.probing.reachability.ever_passed());
         entry.endpoints().map(move |endpoint| Self {
             address: endpoint.target.game_address(),
             source: endpoint.source,

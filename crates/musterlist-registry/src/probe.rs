@@ -149,9 +149,11 @@ impl ProbeFailure {
             Self::WrongAnswer if mode == Mode::WebSocket => {
                 format!("an answer, but no WebSocket upgrade. Check {condition}")
             }
-            Self::Certificate => "TLS failed. A wss:// url needs a certificate for its name from a \
+            Self::Certificate => {
+                "TLS failed. A wss:// url needs a certificate for its name from a \
                  public authority, with its whole chain"
-                .to_owned(),
+                    .to_owned()
+            }
             Self::OtherName => format!(
                 "the upgrade passed, but the url's name does not resolve to {}, so players would \
                  connect elsewhere. Correct its DNS record, or the url",

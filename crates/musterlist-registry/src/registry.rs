@@ -5,15 +5,15 @@ use std::num::NonZeroU16;
 use std::ops::Bound;
 use std::time::Duration;
 
-use musterlist_api::{Family, JoinCode, VerificationMode};
 use musterlist_api::admin::LiveServer;
+use musterlist_api::{Family, JoinCode, VerificationMode};
 use musterlist_index::{Index, RowId};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::command::{Acceptance, Command, Event, Outcome, Removal, Reply};
+use crate::command::{Command, Event, Outcome, Removal, Reply};
 use crate::entry::{Endpoint, Entry};
-use crate::listing::Listing;
+use crate::listing::{Acceptance, Listing, NO_DIGEST};
 use crate::moment::Moment;
 use crate::owners::Holder;
 use crate::probe::{DueProbe, Lease, ProbeFailure, Probing, Reachability};
@@ -78,9 +78,9 @@ impl Registry {
             Command::ClaimProbe { server_id, family } => {
                 Ok(self.claim_probe(server_id, *family).map_or(Reply::Absent, Reply::Claimed))
             }
-            Command::Verdict { server_id, lease_end, failure, jitter } => {
-                Ok(self.finish_probe(server_id, *lease_end, *failure, *jitter).unwrap_or(Reply::Absent))
-            }
+            Command::Verdict { server_id, lease_end, failure, jitter } => Ok(self
+                .finish_probe(server_id, *lease_end, *failure, *jitter)
+                .unwrap_or(Reply::Absent)),
             Command::Tick => {
                 self.expire();
                 self.sweep();
@@ -116,7 +116,8 @@ impl Registry {
 
     fn put(&mut self, listing: &Listing, life: Duration, random: u64) -> Result<Reply, Violation> {
         let known = self.live(&listing.row.server_id);
-        let renewed = known.and_then(|row_id| self.renew(row_id, listing.sender, listing.digest, life));
+        let renewed =
+            known.and_then(|row_id| self.renew(row_id, listing.sender, listing.digest, life));
         if let Some(reply) = renewed {
             return Ok(reply);
         }
@@ -132,8 +133,12 @@ impl Registry {
         let now = self.state.now;
         let old = room.own.map(|row_id| self.table.entry(row_id).clone());
         // What probes have shown holds only for the mode, URL, address and ports that they had.
-        let probed_alike = old.as_ref().filter(|old| old.mode == room.mode && old.url() == listing.row.url.as_deref());
-        let unmoved = probed_alike.and_then(|old| old.endpoint(family)).filter(|old| old.target == listing.target());
+        let probed_alike = old
+            .as_ref()
+            .filter(|old| old.mode == room.mode && old.url() == listing.row.url.as_deref());
+        let unmoved = probed_alike
+            .and_then(|old| old.endpoint(family))
+            .filter(|old| old.target == listing.target());
         let mut endpoint = self.new_endpoint(listing, room.mode, now + life);
         if let Some(unmoved) = unmoved {
             endpoint.probing = unmoved.probing.after_heartbeat(now);
@@ -143,10 +148,11 @@ impl Registry {
 
         // With the entry's own secret, an address of the other family stays beside this one.
         let own = old.as_ref().filter(|old| old.has_secret_of(listing.sender));
-        let kept = own.and_then(|own| own.endpoints().find(|other| other.family() != family).copied());
+        let kept =
+            own.and_then(|own| own.endpoints().find(|other| other.family() != family).copied());
         if let Some(mut other) = kept {
             if other.digest != listing.digest {
-                other.digest = Endpoint::OUTDATED;
+                other.digest = NO_DIGEST;
             }
             if probed_alike.is_none() {
                 self.probe_afresh(&mut other, room.mode);
@@ -155,14 +161,14 @@ impl Registry {
         }
 
         let join_code = old.as_ref().and_then(Entry::join_code);
-        let fresh_code = || (!listing.visibility.is_public()).then(|| self.unused_join_code(random));
+        let fresh_code =
+            || (!listing.visibility.is_public()).then(|| self.unused_join_code(random));
         if let Some(code) = join_code.or_else(fresh_code) {
             entry.set_join_code(code);
         }
 
-        let replaced = old.and_then(|old| {
-            old.endpoint(family).or(kept.is_none().then(|| *old.main_endpoint()))
-        });
+        let replaced = old
+            .and_then(|old| old.endpoint(family).or(kept.is_none().then(|| *old.main_endpoint())));
         let previous_address = replaced.map(|replaced| replaced.target.game_address());
         let has_moved = |previous: &SocketAddr| *previous != listing.row.address();
         let reply = self.accepted(&entry, &endpoint, previous_address.filter(has_moved));
@@ -171,7 +177,13 @@ impl Registry {
     }
 
     /// All that a heartbeat does when nothing has changed, or `None` if something has.
-    fn renew(&mut self, row_id: RowId, sender: Sender, digest: u64, life: Duration) -> Option<Reply> {
+    fn renew(
+        &mut self,
+        row_id: RowId,
+        sender: Sender,
+        digest: u64,
+        life: Duration,
+    ) -> Option<Reply> {
         let mut endpoint = self.table.entry(row_id).unchanged_by(sender, digest)?;
         let mut entry = self.table.entry(row_id).clone();
         let now = self.state.now;
@@ -184,7 +196,12 @@ impl Registry {
         Some(reply)
     }
 
-    fn accepted(&mut self, entry: &Entry, endpoint: &Endpoint, previous_address: Option<SocketAddr>) -> Reply {
+    fn accepted(
+        &mut self,
+        entry: &Entry,
+        endpoint: &Endpoint,
+        previous_address: Option<SocketAddr>,
+    ) -> Reply {
         if endpoint.probing.due_at() == Some(self.state.now) {
             self.events.push(Event::ProbeDue);
         }
@@ -197,7 +214,12 @@ impl Registry {
     }
 
     /// The address of `listing`, of which nothing is known yet.
-    fn new_endpoint(&mut self, listing: &Listing, mode: VerificationMode, expires_at: Moment) -> Endpoint {
+    fn new_endpoint(
+        &mut self,
+        listing: &Listing,
+        mode: VerificationMode,
+        expires_at: Moment,
+    ) -> Endpoint {
         Endpoint {
             target: listing.target(),
             local_port: listing.row.local_port.and_then(NonZeroU16::new),
@@ -229,7 +251,8 @@ impl Registry {
 
     fn delist(&mut self, server_id: &str, sender: Sender) -> Result<Reply, Violation> {
         let Some(row_id) = self.live(server_id) else { return Ok(Reply::Absent) };
-        if self.rules.distrusts(sender.is_trusted) && !self.table.entry(row_id).is_owned_by(sender) {
+        if self.rules.distrusts(sender.is_trusted) && !self.table.entry(row_id).is_owned_by(sender)
+        {
             return Err(Violation::NotOwner);
         }
         self.remove(row_id, Removal::Delisted);
@@ -275,7 +298,8 @@ impl Registry {
         let mut entry = self.table.entry(row_id).clone();
         // A server that has moved, or has a new mode, has started probing afresh, so a verdict on
         // the old address or by the old mode finds no lease.
-        let mut endpoint = *entry.endpoints().find(|endpoint| endpoint.probing.awaits(lease_end))?;
+        let mut endpoint =
+            *entry.endpoints().find(|endpoint| endpoint.probing.awaits(lease_end))?;
         // A full ENet server ignores new connections, so its silence says nothing.
         let is_excused = entry.mode == VerificationMode::Enet
             && failure == Some(ProbeFailure::Silence)
@@ -383,7 +407,11 @@ impl Registry {
     }
 
     /// The mode by which the rules in force probe an entry, unless they forbid it.
-    fn permitted_mode(&self, server_id: &str, entry: &Entry) -> Result<VerificationMode, Violation> {
+    fn permitted_mode(
+        &self,
+        server_id: &str,
+        entry: &Entry,
+    ) -> Result<VerificationMode, Violation> {
         for Endpoint { target, source, .. } in entry.endpoints() {
             self.rules.permit_address(server_id, target.ip, *source, entry.is_trusted)?;
         }
@@ -395,7 +423,8 @@ impl Registry {
     /// or else the one that was heard last. This gives the entries that must make way for `entry`,
     /// which is not yet among the owners, or `None` if it must go itself.
     fn rivals_beaten_by(&self, entry: &Entry) -> Option<Vec<RowId>> {
-        let holder_of = |endpoint: &Endpoint| self.table.owners()?.at(endpoint.target.game_address());
+        let holder_of =
+            |endpoint: &Endpoint| self.table.owners()?.at(endpoint.target.game_address());
         let mut rivals = Vec::new();
         for holder in entry.endpoints().filter_map(holder_of) {
             match holder {
@@ -499,7 +528,8 @@ impl Registry {
     pub fn describe(&self, row_id: RowId, now: Moment) -> Option<LiveServer> {
         let entry = self.table.get(row_id)?;
         let main = entry.main_endpoint();
-        let error_of = |endpoint: &Endpoint| endpoint.probing.reachability.error(&entry.probe(endpoint));
+        let error_of =
+            |endpoint: &Endpoint| endpoint.probing.reachability.error(&entry.probe(endpoint));
         Some(LiveServer {
             server: self.index().row(row_id),
             listed: entry.is_listed(),

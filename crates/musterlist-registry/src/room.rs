@@ -50,8 +50,13 @@ impl Room {
         Ok(room)
     }
 
-    fn claim_id(&mut self, Listing { sender, .. }: &Listing, table: &Table) -> Result<(), Violation> {
-        let Some(row_id) = self.own.take_if(|row_id| !table.entry(*row_id).is_owned_by(*sender)) else {
+    fn claim_id(
+        &mut self,
+        Listing { sender, .. }: &Listing,
+        table: &Table,
+    ) -> Result<(), Violation> {
+        let Some(row_id) = self.own.take_if(|row_id| !table.entry(*row_id).is_owned_by(*sender))
+        else {
             return Ok(());
         };
         // An entry that cannot be reached must not keep a neighbour from the id of their address.
@@ -66,7 +71,12 @@ impl Room {
     }
 
     /// One address and port is one row.
-    fn claim_address(&mut self, listing: &Listing, table: &Table, owners: &Owners) -> Result<(), Violation> {
+    fn claim_address(
+        &mut self,
+        listing: &Listing,
+        table: &Table,
+        owners: &Owners,
+    ) -> Result<(), Violation> {
         let Listing { row, sender, .. } = listing;
         let row_id = match owners.at(row.address()) {
             Some(Holder::Trusted(_)) if !sender.is_trusted => return Err(Violation::AddressTaken),
@@ -91,7 +101,9 @@ impl Room {
     /// A host whose id is its address leaves no entry behind when that address changes.
     fn succeed_former_entry(&mut self, listing: &Listing, table: &Table) {
         let former = listing.moved_from.and_then(|id| table.index().row_id(&id.to_string()));
-        if let Some(row_id) = former.filter(|&row_id| table.entry(row_id).is_owned_by(listing.sender)) {
+        if let Some(row_id) =
+            former.filter(|&row_id| table.entry(row_id).is_owned_by(listing.sender))
+        {
             self.displace(row_id);
         }
     }
@@ -112,7 +124,8 @@ impl Room {
             false => address::site(other) == address::site(source),
         };
         let replaced = self.own.iter().chain(&self.narrowed).chain(&self.displaced);
-        let mut freed = replaced.filter_map(|&row_id| table.entry(row_id).endpoint(Family::of(source)));
+        let mut freed =
+            replaced.filter_map(|&row_id| table.entry(row_id).endpoint(Family::of(source)));
         if freed.any(|endpoint| is_counted_with_it(endpoint.source)) {
             return Ok(());
         }

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use musterlist_api::{Invalid, VerificationMode};
 use musterlist_api::admin::{App, Ban, BanTarget};
+use musterlist_api::{Invalid, VerificationMode};
 use rpds::HashTrieMapSync;
 
 use crate::address::{self, AddressKind};
@@ -33,7 +33,13 @@ impl Rules {
     }
 
     /// Whether `source` may list the server `id` at `ip`.
-    pub(crate) fn permit_address(&self, id: &str, ip: IpAddr, source: IpAddr, is_trusted: bool) -> Result<(), Violation> {
+    pub(crate) fn permit_address(
+        &self,
+        id: &str,
+        ip: IpAddr,
+        source: IpAddr,
+        is_trusted: bool,
+    ) -> Result<(), Violation> {
         if let Some(reason) = self.bans.matching(id, ip, source) {
             return Err(Violation::Banned(reason.clone()));
         }
@@ -60,10 +66,15 @@ impl Rules {
     }
 
     /// Whether a host may claim room for `max_players`.
-    pub(crate) fn permit_capacity(&self, max_players: u32, is_trusted: bool) -> Result<(), Invalid> {
+    pub(crate) fn permit_capacity(
+        &self,
+        max_players: u32,
+        is_trusted: bool,
+    ) -> Result<(), Invalid> {
         match self.app.max_players {
             Some(most) if max_players > most && self.distrusts(is_trusted) => {
-                let rule = format_args!("must be at most {most} in this app (app set --max-players)");
+                let rule =
+                    format_args!("must be at most {most} in this app (app set --max-players)");
                 Err(Invalid::new("maxPlayers", rule))
             }
             _ => Ok(()),
@@ -79,14 +90,16 @@ impl Rules {
         let mode = asked.unwrap_or(self.app.verification);
         if self.app.modes().all(|offered| offered != mode) {
             let offered: Vec<&str> = self.app.modes().map(VerificationMode::as_str).collect();
-            let rule = format_args!("must be {} in this app (app set --verify)", offered.join(" or "));
+            let rule =
+                format_args!("must be {} in this app (app set --verify)", offered.join(" or "));
             return Err(Invalid::new("verify", rule));
         }
         match (mode == VerificationMode::WebSocket, has_url) {
             (true, false) => Err(Invalid::new("url", "is required in the mode websocket")),
-            (false, true) => {
-                Err(Invalid::new("url", format_args!("goes only with the mode websocket, and not {mode}")))
-            }
+            (false, true) => Err(Invalid::new(
+                "url",
+                format_args!("goes only with the mode websocket, and not {mode}"),
+            )),
             _ => Ok(mode),
         }
     }

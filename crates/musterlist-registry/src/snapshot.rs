@@ -57,7 +57,10 @@ pub struct SavedEntry<R = Row> {
 
 impl SavedEntry<Box<RawValue>> {
     pub(crate) fn new(row: &[u8], entry: &Entry) -> Self {
-        Self { row: serde_json::from_slice(row).expect("the index holds JSON"), entry: entry.clone() }
+        Self {
+            row: serde_json::from_slice(row).expect("the index holds JSON"),
+            entry: entry.clone(),
+        }
     }
 }
 

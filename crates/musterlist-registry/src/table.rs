@@ -142,7 +142,8 @@ impl Table {
 
         let expiry = |endpoint: &Endpoint| Some((endpoint.expires_at, endpoint.serial, row_id));
         move_timers(&mut self.expiries, old, new, expiry);
-        let probe = |endpoint: &Endpoint| Some((endpoint.probing.due_at()?, endpoint.serial, row_id));
+        let probe =
+            |endpoint: &Endpoint| Some((endpoint.probing.due_at()?, endpoint.serial, row_id));
         move_timers(&mut self.probes, old, new, probe);
         let (old_code, new_code) = (old.and_then(Entry::join_code), new.and_then(Entry::join_code));
         if old_code != new_code {

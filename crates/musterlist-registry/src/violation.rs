@@ -17,8 +17,10 @@ pub enum Violation {
     #[error("this server is banned: {}", .0.as_deref().unwrap_or("no reason was given"))]
     Banned(Option<String>),
     /// In an open app, the entry is another sender's.
-    #[error("this serverId belongs to another host, which alone can change or remove it; if that host is \
-         in the same home, use another port")]
+    #[error(
+        "this serverId belongs to another host, which alone can change or remove it; if that host is \
+         in the same home, use another port"
+    )]
     NotOwner,
     /// In an open app, another sender's entry is at this address and port.
     #[error(

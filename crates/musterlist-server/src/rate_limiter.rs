@@ -79,7 +79,11 @@ fn buckets_of(ip: IpAddr, per_minute: u32) -> NamedBuckets {
     [Some((address::sender(ip), per_minute)), site]
 }
 
-fn charges(buckets: &HashMap<IpNet, Moment>, named: NamedBuckets, now: Moment) -> [Option<Charge>; 2] {
+fn charges(
+    buckets: &HashMap<IpNet, Moment>,
+    named: NamedBuckets,
+    now: Moment,
+) -> [Option<Charge>; 2] {
     named.map(|bucket| {
         let (network, per_minute) = bucket?;
         let token = Duration::from_micros((60_000_000 / u64::from(per_minute.max(1))).max(1));

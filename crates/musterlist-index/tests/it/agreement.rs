@@ -46,8 +46,8 @@ impl Pair {
         if let Some(Server { row: old, .. }) = self.plain.0.get(&id).filter(|_| self.rng.bool()) {
             let meta = old.meta.as_ref().map(|meta| meta.with("xp", self.rng.u8(..)));
             let players = row.players;
-row = old.clone();
-(row.players, row.meta) = (players, meta);
+            row = old.clone();
+            (row.players, row.meta) = (players, meta);
         }
         if self.is_wasteful && self.rng.bool() {
             let group = self.rng.usize(..self.ids);

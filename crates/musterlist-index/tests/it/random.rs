@@ -5,7 +5,14 @@ use std::net::SocketAddr;
 use fastrand::Rng;
 use musterlist_api::{Family, Heartbeat, Operator, Query, Row};
 
-const WORDS: [&str; 16] = ["São", "sao", "İzmir", "ＡＴ\u{200b}TIC", "!!!", "#10", "007",
+const WORDS: [&str; 16] = [
+    "São",
+    "sao",
+    "İzmir",
+    "ＡＴ\u{200b}TIC",
+    "!!!",
+    "#10",
+    "007",
     "Straße",
     "STRASSE",
     "attic",
@@ -72,7 +79,8 @@ pub(crate) fn row(rng: &mut Rng, id: String) -> Row {
     };
     let mut row = beat.into_row(pick(rng, &IPS).parse().unwrap());
     if row.ip.is_ipv4() && rng.bool() {
-        row.addresses = vec![row.address(), SocketAddr::new(pick(rng, &IPS[2..]).parse().unwrap(), 2)];
+        row.addresses =
+            vec![row.address(), SocketAddr::new(pick(rng, &IPS[2..]).parse().unwrap(), 2)];
     }
     row.tags = TAGS.iter().filter(|_| rng.u8(..4) == 0).map(|&tag| tag.to_owned()).collect();
     row
@@ -85,7 +93,7 @@ fn part(rng: &mut Rng, text: &str) -> String {
 /// What a player may type: parts of a name in another order, an id or an address.
 fn typed(rng: &mut Rng, ids: usize) -> String {
     let server_id = id(rng.usize(..ids));
-let row = row(rng, server_id);
+    let row = row(rng, server_id);
     match rng.u8(..8) {
         0 => row.server_id,
         1 => row.ip.to_string(),

@@ -94,7 +94,8 @@ impl Draft {
         request: NewToken,
         date: u64,
     ) -> Result<(), Refusal> {
-        if let Some(id) = request.location.as_ref().filter(|id| self.catalog.location(id).is_none()) {
+        if let Some(id) = request.location.as_ref().filter(|id| self.catalog.location(id).is_none())
+        {
             let rule = format_args!("{id:?} is not known: add it first, with 'location add'");
             return Err(Invalid::new("location", rule).into());
         }

@@ -111,7 +111,7 @@ pub(super) async fn delist(
     let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
     let grant = authorize(&service, &live, token, &caller)?;
     let sender = sender(&head.headers, &grant, &caller)?;
-let removed = service.store.delist(&grant, server_id.clone(), sender).await?;
+    let removed = service.store.delist(&grant, server_id.clone(), sender).await?;
     Ok(Json(DelistAnswer { error: false, server_id, removed }))
 }
 
@@ -163,7 +163,8 @@ fn authorize<'a>(
 
 fn sender(headers: &HeaderMap, grant: &Grant<'_>, caller: &Caller) -> Result<Sender, Refusal> {
     let header = headers.get(const { HeaderName::from_static("server-secret") });
-    let secret = header.map(|value| String::from_utf8_lossy(value.as_bytes()).parse::<ServerSecret>());
+    let secret =
+        header.map(|value| String::from_utf8_lossy(value.as_bytes()).parse::<ServerSecret>());
     let secret = secret.transpose()?.as_ref().map(secret::hash_of);
     Ok(Sender { source: caller.source, secret, is_trusted: grant.token.trusted })
 }

@@ -64,12 +64,18 @@ pub(super) async fn server_by_code(
         }
         // Another node may have given the code out a moment ago. In an outage we cannot tell.
         service.store.catch_up().await?;
-        look_up(&service, &public_id, code).await?.ok_or_else(|| Refusal::NotFound(UNKNOWN_CODE.into()))
+        look_up(&service, &public_id, code)
+            .await?
+            .ok_or_else(|| Refusal::NotFound(UNKNOWN_CODE.into()))
     };
     public::limited(&service, &caller, Read::Other, route).await
 }
 
-async fn look_up(service: &Service, public_id: &str, code: Option<JoinCode>) -> Result<Option<Response>, Refusal> {
+async fn look_up(
+    service: &Service,
+    public_id: &str,
+    code: Option<JoinCode>,
+) -> Result<Option<Response>, Refusal> {
     let live = service.store.current();
     let registry = public::app(&live, public_id)?.read().await;
     let row_id = code.and_then(|code| registry.row_with_join_code(code));
@@ -78,7 +84,9 @@ async fn look_up(service: &Service, public_id: &str, code: Option<JoinCode>) -> 
 
 /// A [`OneServer`] around a row that is already rendered.
 fn answer(service: &Service, row: &[u8]) -> Response {
-    let stale = service.store.stale_seconds().map(|seconds| format!(r#","staleSeconds":{seconds}"#));
-    let json = [br#"{"error":false,"server":"#, row, stale.unwrap_or_default().as_bytes(), b"}"].concat();
+    let stale =
+        service.store.stale_seconds().map(|seconds| format!(r#","staleSeconds":{seconds}"#));
+    let json =
+        [br#"{"error":false,"server":"#, row, stale.unwrap_or_default().as_bytes(), b"}"].concat();
     json_response(json, const { HeaderValue::from_static("no-store") })
 }

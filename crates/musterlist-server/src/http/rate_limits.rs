@@ -37,7 +37,12 @@ impl RateLimits {
     }
 
     /// Only a miss uses up the allowance. But without any a hit is refused too, or guesses could go on.
-    pub(crate) fn allow_code(&self, source: IpAddr, is_hit: bool, now: Moment) -> Result<(), Refusal> {
+    pub(crate) fn allow_code(
+        &self,
+        source: IpAddr,
+        is_hit: bool,
+        now: Moment,
+    ) -> Result<(), Refusal> {
         let allowance = match is_hit {
             true => self.wrong_codes.peek(source, WRONG_CODES_A_MINUTE, now),
             false => self.wrong_codes.take(source, WRONG_CODES_A_MINUTE, now),
@@ -56,9 +61,14 @@ impl RateLimits {
     }
 
     pub(crate) fn prune(&self, now: Moment) {
-        for limiter in
-            [&self.lists, &self.other_reads, &self.failed_logins, &self.checks, &self.wrong_codes, &self.log_lines]
-        {
+        for limiter in [
+            &self.lists,
+            &self.other_reads,
+            &self.failed_logins,
+            &self.checks,
+            &self.wrong_codes,
+            &self.log_lines,
+        ] {
             limiter.prune(now);
         }
     }

@@ -52,7 +52,9 @@ async fn a_heartbeat_does_not_wait_for_a_slow_query_of_its_app() {
         let meta = format!(r#"{{"k":"{port}{}"}}"#, "a".repeat(2000));
         let body =
             format!(r#"{{"name":"a","port":{port},"players":0,"maxPlayers":1,"meta":{meta}}}"#);
-        let listing = Listing::parse(body.as_bytes(), Sender::at([192, 0, 2, 1].into()), None, rules).unwrap();
+        let listing =
+            Listing::parse(body.as_bytes(), Sender::at([192, 0, 2, 1].into()), None, rules)
+                .unwrap();
         Command::Put { listing, life: settings.server_ttl, random: 0 }
     };
     for port in 1..=300 {

@@ -37,7 +37,7 @@ enum Job {
     Entry {
         key: RoundKey,
         server_id: String,
-family: Family,
+        family: Family,
     },
     Check(CheckJob),
 }
@@ -53,10 +53,7 @@ pub(crate) struct ProberHandle(mpsc::Sender<CheckJob>);
 
 impl ProberHandle {
     /// Runs one round, and says why it failed, if it did.
-    pub(crate) async fn probe_once(
-        &self,
-        probe: Probe,
-    ) -> Result<Option<ProbeFailure>, Refusal> {
+    pub(crate) async fn probe_once(&self, probe: Probe) -> Result<Option<ProbeFailure>, Refusal> {
         let (answer, answered) = oneshot::channel();
         _ = self.0.try_send(CheckJob { probe, answer });
         let outcome = tokio::time::timeout(round::LENGTH * 2, answered).await;
@@ -92,7 +89,13 @@ impl Prober {
         sockets: usize,
     ) -> (Self, ProberHandle) {
         let (handle, checks) = mpsc::channel(MAX_WAITING_CHECKS);
-        let runner = Arc::new(Runner { store, metrics, clock, warnings: RateLimiter::default(), websockets: WebSocketProber::default() });
+        let runner = Arc::new(Runner {
+            store,
+            metrics,
+            clock,
+            warnings: RateLimiter::default(),
+            websockets: WebSocketProber::default(),
+        });
         let places = sockets.min(MAX_IN_FLIGHT).div_ceil(2);
         let queues = [round::SHORT_LENGTH, round::LENGTH].map(|length| Queue::new(places, length));
         (Self { runner, checks, collector: Collector::default(), queues }, ProberHandle(handle))
@@ -121,8 +124,12 @@ impl Prober {
                     let is_short = number == FIRST && queue.is_busy(running[number]);
                     let (task, key) = match job {
                         Job::Entry { key, server_id, family } => {
-                            let round =
-                                runner.clone().probe_entry(key.0.clone(), server_id, family, is_short);
+                            let round = runner.clone().probe_entry(
+                                key.0.clone(),
+                                server_id,
+                                family,
+                                is_short,
+                            );
                             (in_flight.spawn(round), Some(key))
                         }
                         Job::Check(check) => (in_flight.spawn(runner.clone().check(check)), None),
@@ -166,7 +173,8 @@ impl Prober {
             let (rounds, app_has_more) = self.collector.take(&*app.read().await, now);
             has_more |= app_has_more;
             for (key, probe) in rounds {
-                let job = Job::Entry { key, server_id: probe.server_id, family: Family::of(probe.ip) };
+                let job =
+                    Job::Entry { key, server_id: probe.server_id, family: Family::of(probe.ip) };
                 let queue = &mut self.queues[if probe.is_first { FIRST } else { LATER }];
                 if let Err(Job::Entry { key, .. }) = queue.push(probe.ip, job) {
                     self.collector.give_back(&key);
@@ -180,7 +188,13 @@ impl Prober {
 impl Runner {
     /// In a cluster every node finds a round due at the same time, and the first to claim it runs
     /// it. A verdict that does not get through is made up for when the lease ends.
-    async fn probe_entry(self: Arc<Self>, app: Arc<str>, server_id: String, family: Family, is_short: bool) {
+    async fn probe_entry(
+        self: Arc<Self>,
+        app: Arc<str>,
+        server_id: String,
+        family: Family,
+        is_short: bool,
+    ) {
         let Some(app) = self.store.current().app(&app).cloned() else { return };
         if !app.read().await.is_probe_due(&server_id, family, self.store.now()) {
             return;

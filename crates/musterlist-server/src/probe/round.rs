@@ -47,7 +47,9 @@ pub(super) async fn run(probe: &Probe, websockets: &WebSocketProber) -> RoundRes
         // Boxed, since a TLS connection is large, and every round would have room for one.
         return Box::pin(tries(&mut WebSocket { probe, peer: first, prober: websockets })).await;
     }
-    let Some(exchange) = exchange_for(probe.mode) else { return tries(&mut Tcp(first, second)).await };
+    let Some(exchange) = exchange_for(probe.mode) else {
+        return tries(&mut Tcp(first, second)).await;
+    };
     match Udp::open(first, exchange) {
         Ok(mut udp) => tries(&mut udp).await,
         Err(error) => failure_of(error).map(Err),
@@ -124,7 +126,10 @@ impl Transport for WebSocket<'_> {
     }
 }
 
-async fn connect_tcp(peer: SocketAddr, end: Instant) -> io::Result<Result<TcpStream, ProbeFailure>> {
+async fn connect_tcp(
+    peer: SocketAddr,
+    end: Instant,
+) -> io::Result<Result<TcpStream, ProbeFailure>> {
     let socket = if peer.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     match timeout_at(end, socket.connect(peer)).await {
         Ok(Ok(stream)) => not_ourselves(stream.local_addr()?, peer).map(|()| Ok(stream)),

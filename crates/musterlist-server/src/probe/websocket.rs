@@ -34,7 +34,11 @@ pub(super) struct WebSocketProber {
 
 impl WebSocketProber {
     /// Runs `probe` on a connection to its target. The outer error is the service's own trouble.
-    pub(super) async fn check(&self, probe: &Probe, stream: TcpStream) -> io::Result<Result<(), ProbeFailure>> {
+    pub(super) async fn check(
+        &self,
+        probe: &Probe,
+        stream: TcpStream,
+    ) -> io::Result<Result<(), ProbeFailure>> {
         let (Some(text), Some(url)) = (&probe.url, probe.websocket_url()) else {
             return Ok(Err(ProbeFailure::WrongAnswer));
         };
@@ -70,7 +74,10 @@ impl WebSocketProber {
     }
 }
 
-async fn upgrade(url: &str, stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<(), ProbeFailure> {
+async fn upgrade(
+    url: &str,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+) -> Result<(), ProbeFailure> {
     // Nothing is read after the handshake, so the socket needs next to no buffer.
     let config = WebSocketConfig::default().read_buffer_size(1024);
     let handshake = tokio_tungstenite::client_async_with_config(url, stream, Some(config)).await;

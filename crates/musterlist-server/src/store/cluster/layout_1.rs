@@ -55,7 +55,13 @@ pub(super) async fn read(
                 let reachability = reachability(&entry, mode, mode_since, row.ip)?;
                 let listing = Listing::new(row, Sender::at(source), query_port, digest);
                 if let Some(app) = reader.current_app() {
-                    app.add_listing(&listing, Moment(deadline as u64) - life, life, mode, reachability);
+                    app.add_listing(
+                        &listing,
+                        Moment(deadline as u64) - life,
+                        life,
+                        mode,
+                        reachability,
+                    );
                 }
             }
             if cursor == 0 {

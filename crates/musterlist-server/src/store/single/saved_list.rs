@@ -166,7 +166,7 @@ impl SavedList {
     fn add_format_1(
         &mut self,
         line: Format1Line,
-mode: &mut VerificationMode,
+        mode: &mut VerificationMode,
         catalog: &Catalog,
         saved_time: Moment,
         life: Duration,
@@ -174,7 +174,7 @@ mode: &mut VerificationMode,
         match line {
             Format1Line::App { public_id, verification, history } => {
                 let state = RegistryState::new(self.time);
-*mode = verification;
+                *mode = verification;
                 self.servers.open_app(&public_id, state, catalog);
                 self.histories.push((public_id, history));
             }
