@@ -1,7 +1,7 @@
 //! The shapes of query that are measured, each drawn afresh with random parameters.
 
 use fastrand::Rng;
-use musterlist_api::{Operator, Query};
+use musterlist_api::{Family, Operator, Query};
 
 use crate::fleet::{Fleet, MAPS, MODES, VERSIONS, WORDS, skewed};
 
@@ -43,15 +43,21 @@ pub const MAIN: [Shape; 7] = [
         query.meta("rating", Operator::Lt, least + rng.u32(200..1000))
     }),
     shape("latency sort with a ceiling", Some(1.0 / 3.0), nearest),
-    shape("name search", Some(1.0 / 12.0), |rng, _| {
-        let word = WORDS[rng.usize(..WORDS.len())];
-        Query::new().search(&word[..rng.usize(4..=word.len())])
-    }),
+    shape("name search", Some(1.0 / 12.0), |rng, _| Query::new().search(start_of_a_word(rng))),
     Shape { gzip: true, ..shape("latency sort with gzip", Some(1.5), nearest) },
 ];
 
 /// The rest of the query language.
-pub const OTHERS: [Shape; 7] = [
+pub const OTHERS: [Shape; 10] = [
+    shape("`q`, the same texts as the name search", None, |rng, _| {
+        Query::new().q(start_of_a_word(rng))
+    }),
+    shape("`q`, two words", None, |rng, _| {
+        Query::new().q(&[(); 2].map(|()| start_of_a_word(rng)).join(" "))
+    }),
+    shape("`minFreeSlots` and `family`", None, |rng, _| {
+        Query::new().min_free_slots(rng.u32(2..=8)).family(Family::V4)
+    }),
     shape("`limit=500`", None, |rng, _| Query::new().limit(500).offset(rng.u32(..2000))),
     shape("`sort=name`", None, |rng, _| sorted("name").has_slots(true).offset(rng.u32(..500))),
     shape("`sort=-updatedAt`", None, |rng, _| sorted("-updatedAt").offset(rng.u32(..500))),
@@ -70,6 +76,11 @@ pub const OTHERS: [Shape; 7] = [
 /// A query in the order that a URL calls `order`.
 pub fn sorted(order: &str) -> Query {
     Query::new().sort(order.parse().expect("the order is one of ours"))
+}
+
+fn start_of_a_word(rng: &mut Rng) -> &'static str {
+    let word = WORDS[rng.usize(..WORDS.len())];
+    &word[..rng.usize(4..=word.len())]
 }
 
 /// A player who is near one location, and anywhere from all the others.

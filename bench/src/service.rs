@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use musterlist_api::{Query, Summary};
+use musterlist_api::{JoinCode, Query, Summary};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -159,6 +159,11 @@ impl App {
     pub fn lists(&self, shape: Shape) -> impl Iterator<Item = String> + Send + use<> {
         let app = self.clone();
         shape.queries(self.fleet).map(move |query| app.list(&query, shape.gzip))
+    }
+
+    /// The request for the server with a join code.
+    pub fn by_code(&self, code: JoinCode) -> String {
+        request("GET", &format!("/v1/apps/{}/codes/{code}", self.id), "", "")
     }
 
     /// The request for the summary.

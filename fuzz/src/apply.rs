@@ -6,10 +6,11 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use musterlist_api::admin::{App, AppChange, Ban, LiveServer};
-use musterlist_api::{Query, VerificationMode};
+use musterlist_api::{Family, Query, VerificationMode};
 use musterlist_index::Scope;
 use musterlist_registry::{
-    Command, Listing, Moment, ProbeFailure, Registry, Reply, Restorer, Rules, Violation, address,
+    Command, Listing, Moment, ProbeFailure, Registry, Reply, Restorer, Rules, SecretHash, Sender,
+    Violation, address,
 };
 
 const SOURCES: [&str; 8] = [
@@ -26,6 +27,18 @@ const IDS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "10.0.0.1:1", "[fd00::1]:1
 const BANS: [&str; 4] = ["a", "10.0.0.1", "10.0.0.0/24", "fd00::/64"];
 const FAILURES: [Option<ProbeFailure>; 4] =
     [None, None, Some(ProbeFailure::Silence), Some(ProbeFailure::NotSent)];
+const MORE_FIELDS: [&str; 10] = [
+    "",
+    "",
+    "",
+    "",
+    r#","queryPort":9"#,
+    r#","ip":"10.0.0.2""#,
+    r#","localPort":9"#,
+    r#","visibility":"unlisted""#,
+    r#","verify":"enet""#,
+    r#","verify":"websocket","url":"ws://a/""#,
+];
 /// More than one tick sweeps.
 const LARGE_FLEET: u16 = 1100;
 
@@ -38,10 +51,16 @@ pub fn apply(data: &[u8]) {
         restored: Registry::new(Rules::new(app)),
         now: Moment::START,
         leases: HashMap::new(),
+        senders: Vec::new(),
     };
     if run.byte() == u8::MAX {
         for number in 0..LARGE_FLEET {
-            let put = run.put(&format!("f{number}"), SOURCES[2], 1 + number / 2, "");
+            let put = run.put(
+                &format!("f{number}"),
+                Sender::at(SOURCES[2].parse().unwrap()),
+                1 + number / 2,
+                "",
+            );
             run.apply(&put);
         }
     }
@@ -61,6 +80,8 @@ struct Run<I> {
     now: Moment,
     /// The end of each server's last lease.
     leases: HashMap<String, Moment>,
+    /// The id and the sender of each accepted put.
+    senders: Vec<(String, Sender)>,
 }
 
 impl<I: ExactSizeIterator<Item = u8>> Run<I> {
@@ -76,14 +97,21 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
         self.now = self.now + Duration::from_secs(self.pick(&[0, 0, 0, 1, 1, 4, 11, 60]));
         let (kind, id, source) = (self.byte() % 32, self.pick(&IDS), self.pick(&SOURCES));
         let server_id = id.to_owned();
+        let sender = Sender {
+            source: source.parse().unwrap(),
+            secret: self
+                .pick(&[None, Some(1), Some(1), Some(2)])
+                .map(|number| SecretHash([number; 4])),
+            is_trusted: self.byte() % 8 == 7,
+        };
         let command = match kind {
             0 => return self.restore(),
             1 => return self.check_servers(),
             2 => Command::Resume { grace: Duration::from_secs(self.byte().into()) },
             3..6 => Command::SetRules(self.rules()),
             6..9 => Command::Tick,
-            9..11 => Command::Delist { server_id, source: source.parse().unwrap() },
-            11..15 => Command::ClaimProbe { server_id },
+            9..11 => Command::Delist { server_id, sender },
+            11..15 => Command::ClaimProbe { server_id, family: Family::of(sender.source) },
             15..19 => Command::Verdict {
                 lease_end: self.leases.get(id).copied().unwrap_or(self.now),
                 server_id,
@@ -91,13 +119,13 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
                 jitter: u16::from(self.byte()) << 8,
             },
             _ => {
-                let more = self.pick(&["", "", r#","queryPort":9"#, r#","ip":"10.0.0.2""#]);
+                let more = self.pick(&MORE_FIELDS);
                 let port = self.pick(&[1, 1, 2, 3]);
-                match self.put(id, source, port, more) {
-                    Command::Put { listing: Listing { row, source, digest, .. }, life }
+                match self.put(id, sender, port, more) {
+                    Command::Put { listing: Listing { row, digest, .. }, life, .. }
                         if kind == 19 =>
                     {
-                        Command::Renew { server_id: row.server_id, source, digest, life }
+                        Command::Renew { server_id: row.server_id, sender, digest, life }
                     }
                     put => put,
                 }
@@ -106,22 +134,25 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
         self.apply(&command);
     }
 
-    fn put(&mut self, id: &str, source: &str, port: u16, more: &str) -> Command {
+    fn put(&mut self, id: &str, sender: Sender, port: u16, more: &str) -> Command {
         let (players, seconds) =
             if id.len() > 1 { (0, 900) } else { self.pick(&[(0, 15), (1, 90)]) };
         let body = format!(
             r#"{{"serverId":"{id}","name":"a","port":{port},"players":{players},"maxPlayers":1{more}}}"#
         );
-        let listing =
-            Listing::parse(body.as_bytes(), source.parse().unwrap(), None, self.plain.rules());
-        Command::Put { listing: listing.unwrap(), life: Duration::from_secs(seconds) }
+        let listing = Listing::parse(body.as_bytes(), sender, None, self.plain.rules());
+        Command::Put {
+            listing: listing.unwrap(),
+            life: Duration::from_secs(seconds),
+            random: port.into(),
+        }
     }
 
     fn rules(&mut self) -> Rules {
         let mut rules = self.plain.rules().clone();
         let (mut change, target) = (AppChange::default(), self.pick(&BANS).parse().unwrap());
         let is_on = self.pick(&[true, false]);
-        match self.byte() % 10 {
+        match self.byte() % 11 {
             0 => rules.bans.insert(Ban { target, reason: None }),
             1 | 2 => rules.bans.remove(&target),
             3 | 4 => change.open = Some(is_on),
@@ -129,6 +160,7 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
             6 => change.allow_private = Some(is_on || self.pick(&[true, false])),
             7 => change.max_servers = Some(self.pick(&[2, 4, 5000])),
             8 => change.max_per_address = Some(self.pick(&[1, 2, 10])),
+            9 => change.other_verifications = Some(vec![self.pick(&VerificationMode::ALL)]),
             _ => change.disabled = Some(is_on && self.pick(&[true, false])),
         }
         if let Ok(app) = App::clone(&rules.app).changed(change) {
@@ -150,16 +182,33 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
         let app = &self.plain.rules().app;
         assert!(count(&self.plain) <= before.max(app.max_servers));
         match (command, outcome.result) {
-            (Command::ClaimProbe { server_id }, Ok(Reply::Claimed(lease))) => {
+            (Command::ClaimProbe { server_id, .. }, Ok(Reply::Claimed(lease))) => {
                 self.leases.insert(server_id.clone(), lease.end);
             }
             (Command::Put { listing, .. }, Err(Violation::AddressCap(cap))) => {
-                let sender = address::sender(listing.source);
-                let own = servers(&self.plain).into_iter().filter(|s| sender.contains(&s.source));
-                assert!(own.count() as u32 >= cap);
+                assert!(self.addresses_from(listing.sender.source) >= cap as usize);
+            }
+            (Command::Put { listing, .. }, Ok(_)) => {
+                self.senders.push((listing.row.server_id.clone(), listing.sender));
             }
             _ => {}
         }
+    }
+
+    /// How many live servers have had a heartbeat from the network of `source`.
+    fn addresses_from(&self, source: IpAddr) -> usize {
+        let near = self
+            .senders
+            .iter()
+            .filter(|(_, sender)| address::sender(source).contains(&sender.source));
+        near.filter_map(|(id, _)| self.plain.index().row_id(id)).collect::<HashSet<_>>().len()
+    }
+
+    fn is_trusted(&self, server_id: &str) -> bool {
+        self.senders
+            .iter()
+            .rfind(|(id, _)| id == server_id)
+            .is_some_and(|(_, sender)| sender.is_trusted)
     }
 
     fn restore(&mut self) {
@@ -181,7 +230,7 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
         }
         let Rules { app, bans } = self.plain.rules();
         let mut addresses = HashSet::new();
-        for LiveServer { server, source, verified, .. } in &all {
+        for LiveServer { server, source, verified, listed, visibility, .. } in &all {
             let is_banned = |ip: IpAddr| {
                 bans.iter().any(|ban| match ban.target {
                     musterlist_api::admin::BanTarget::Network(network) => network.contains(&ip),
@@ -190,8 +239,14 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
             };
             assert!(!is_banned(server.ip) && !is_banned(*source));
             assert!(app.allow_private || !address::is_private(server.ip));
-            assert!(!app.open || server.ip == *source && addresses.insert(server.address()));
-            assert_eq!(verified.is_none(), app.verification == VerificationMode::None);
+            if app.open && !self.is_trusted(&server.server_id) {
+                assert!(
+                    server.ip == *source && server.all_addresses().all(|at| addresses.insert(at))
+                );
+            }
+            assert!(verified.is_some() || app.modes().any(|mode| mode == VerificationMode::None));
+            assert!(verified.is_none() || app.modes().any(|mode| mode != VerificationMode::None));
+            assert!(visibility.is_public() || !listed);
         }
     }
 }
@@ -205,7 +260,7 @@ fn servers(registry: &Registry) -> Vec<LiveServer> {
 fn seeded_commands_pass() {
     let mut random = fastrand::Rng::with_seed(1);
     for number in 0..300 {
-        let mut data: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(1500).collect();
+        let mut data: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(2000).collect();
         data[0] = if number % 100 == 0 { u8::MAX } else { 0 };
         apply(&data);
     }

@@ -62,6 +62,32 @@ for (const [origin, { Query, Service }] of Object.entries({ source, packed })) {
   });
 }
 
+test("a private game is found by its code alone, and the newer filters reach the service", async () => {
+  const app = await running.app([
+    { serverId: "sao", name: "São Bento", players: 14 },
+    { serverId: "six", ip: "2001:db8::7", maxPlayers: 0, unlimited: true },
+  ]);
+  const { token } = await running.admin("POST", `/apps/${app.id}/tokens`, { tags: ["official"] });
+  await running.tryBeat(token, { serverId: "ours", locked: true });
+  const { joinCode } = await app.beat({ serverId: "private", visibility: "unlisted" });
+  const found = async (query) => ids(await service.page(app.id, query));
+  assert.deepEqual(await found(new Query().q(" bento sao ")), ["sao"]);
+  assert.deepEqual(await found(new Query().tag("official")), ["ours"]);
+  assert.deepEqual(await found(new Query().family(6)), ["six"]);
+  assert.deepEqual(await found(new Query().minFreeSlots(3)), ["six"]);
+
+  const typed = ` ${joinCode.toLowerCase().replace("-", " ")}`;
+  assert.equal((await service.serverByCode(app.id, typed)).serverId, "private");
+  assert.equal((await service.server(app.id, "sao")).name, "São Bento");
+  for (const key of ["private", "", ".."]) {
+    await assert.rejects(service.server(app.id, key), { kind: "not-found" });
+    await assert.rejects(service.serverByCode(app.id, key), { kind: "not-found" });
+  }
+  assert.equal(await service.whoami(), "127.0.0.1");
+  const badSecret = service.request("DELETE", "/v1/servers/sao", { token, secret: "short" });
+  await assert.rejects(badSecret, { kind: "invalid", message: /Server-Secret/ });
+});
+
 test("the package has the workspace's version, no dependencies, and types that catch mistakes", () => {
   const manifest = JSON.parse(readFileSync(join(project, "node_modules/musterlist/package.json")));
   assert.ok(

@@ -3,8 +3,8 @@
 use std::iter::once;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use musterlist_api::{Page, Row};
+use anyhow::{Context, Result, ensure};
+use musterlist_api::{HeartbeatAnswer, Page, Row};
 
 use super::{DRAWN, Run, SERVERS};
 use crate::fleet::{Fleet, Game};
@@ -43,6 +43,7 @@ pub(super) fn tuned(run: &Run) -> Result<()> {
     }
     beats.stop()?;
     rows.heartbeats()?;
+    rows.join_codes()?;
     service.expect_whole(&app)
 }
 
@@ -152,6 +153,27 @@ impl<'a> Rows<'a> {
             let target = Some((HEARTBEAT_TARGET, true));
             self.print("heartbeat", cost, peer, target, database.transpose()?);
         }
+        Ok(())
+    }
+
+    /// A fifth of the fleet gets a code by turning unlisted, and keeps it when it turns public again.
+    fn join_codes(&mut self) -> Result<()> {
+        const NAME: &str = "a lookup by join code";
+        if !self.run.wants(NAME) {
+            return Ok(());
+        }
+        let (app, mut connection) = (self.app, self.service.connect()?);
+        let mut lookups = Vec::new();
+        for beat in 0..app.fleet.size / 5 {
+            let body = app.fleet.body(beat).replacen('{', r#"{"visibility":"unlisted","#, 1);
+            let answer: HeartbeatAnswer =
+                serde_json::from_slice(connection.ask(&app.heartbeat_with(&body))?)?;
+            lookups.push(app.by_code(answer.join_code.context("no join code came")?));
+            connection.ask(&app.heartbeat(beat))?;
+        }
+        let cost = self.run.cost(self.service, lookups.iter().cloned())?;
+        let peer = self.nginx_serving(lookups.into_iter().take(1), false)?;
+        self.print(NAME, cost, peer, None, None);
         Ok(())
     }
 

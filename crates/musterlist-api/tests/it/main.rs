@@ -2,8 +2,10 @@
 
 mod a2s;
 mod heartbeat;
+mod joining;
 mod list;
 mod minecraft;
+mod names;
 mod query;
 
 /// Property tests are seeded, so that a failure repeats.

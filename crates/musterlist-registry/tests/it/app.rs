@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use musterlist_api::admin::App;
-use musterlist_api::{Heartbeat, Query};
+use musterlist_api::{Family, Heartbeat, Query, Row};
 use musterlist_index::Scope;
 use musterlist_registry::{
-    Command, Lease, Listing, Moment, ProbeFailure, Reachability, Registry, Reply, Rules, Violation,
+    Acceptance, Command, Lease, Listing, Moment, ProbeFailure, Reachability, Registry, Reply,
+    Rules, SecretHash, Sender, Violation,
 };
 
 pub(crate) const LIFE: Duration = Duration::from_secs(90);
@@ -25,8 +26,30 @@ pub(crate) fn rules(adjust: impl FnOnce(&mut App)) -> Rules {
 pub(crate) fn listing(id: &str, source: &str, port: u16) -> Listing {
     let source = source.parse().unwrap();
     let beat = Heartbeat { server_id: Some(id.into()), port, max_players: 1, ..Default::default() };
-    let row = beat.into_row(source);
-    Listing { row, source, query_port: None, digest: port.into(), moved_from: None }
+    Listing::new(beat.into_row(source), Sender::at(source), None, port.into())
+}
+
+/// `listing` as it comes with the secret that has this number.
+pub(crate) fn with_secret(number: u32, mut listing: Listing) -> Listing {
+    listing.sender.secret = Some(SecretHash([number; 4]));
+    listing
+}
+
+pub(crate) fn trusted(mut listing: Listing) -> Listing {
+    listing.sender.is_trusted = true;
+    listing
+}
+
+pub(crate) fn put(listing: Listing, life: Duration) -> Command {
+    Command::Put { listing, life, random: 7 }
+}
+
+pub(crate) fn delist(listing: &Listing) -> Command {
+    Command::Delist { server_id: listing.row.server_id.clone(), sender: listing.sender }
+}
+
+pub(crate) fn claim(server_id: &str) -> Command {
+    Command::ClaimProbe { server_id: server_id.into(), family: Family::V4 }
 }
 
 pub(crate) struct TestApp(pub(crate) Registry);
@@ -45,8 +68,16 @@ impl TestApp {
         listing: &Listing,
         second: u64,
     ) -> Result<Reachability, Violation> {
-        match self.apply(second, Command::Put { listing: listing.clone(), life: LIFE })? {
-            Reply::Accepted(acceptance) => Ok(acceptance.reachability),
+        self.accept(listing, second).map(|acceptance| acceptance.reachability)
+    }
+
+    pub(crate) fn accept(
+        &mut self,
+        listing: &Listing,
+        second: u64,
+    ) -> Result<Acceptance, Violation> {
+        match self.apply(second, put(listing.clone(), LIFE))? {
+            Reply::Accepted(acceptance) => Ok(acceptance),
             other => panic!("a put got {other:?}"),
         }
     }
@@ -68,7 +99,9 @@ impl TestApp {
     pub(crate) fn claim(&mut self, second: u64) -> Option<(String, Lease)> {
         let due = self.0.due_probes(at(second) + Duration::from_millis(1), None).next()?;
         let (server_id, now) = (due.server_id, due.order.0.max(at(second)));
-        match self.0.apply(now, &Command::ClaimProbe { server_id: server_id.clone() }).result {
+        let claim =
+            Command::ClaimProbe { server_id: server_id.clone(), family: Family::of(due.ip) };
+        match self.0.apply(now, &claim).result {
             Ok(Reply::Claimed(lease)) => Some((server_id, lease)),
             other => panic!("the claim of a due round got {other:?}"),
         }
@@ -98,6 +131,11 @@ impl TestApp {
         let total = self.0.index().select(&Query::new(), Scope::Listed).total;
         assert_eq!(total, self.0.index().counts().listed);
         total
+    }
+
+    /// The row that players see of this server.
+    pub(crate) fn row(&self, server_id: &str) -> Option<Row> {
+        self.0.listed_row(server_id).map(|row_id| self.0.index().row(row_id))
     }
 
     /// The ids of all servers, listed or not.

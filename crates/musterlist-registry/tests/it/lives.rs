@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use musterlist_api::VerificationMode;
-use musterlist_registry::{Command, Event, Moment, Removal, Reply};
+use musterlist_registry::{Command, Event, Moment, Removal, Reply, Sender};
 
-use crate::app::{LIFE, TestApp, at, listing};
+use crate::app::{LIFE, TestApp, at, listing, put};
 
 #[test]
 fn an_entry_expires_at_the_end_of_its_own_life_unless_renewed() {
     let mut app = TestApp::new(|_| {});
     let (a, b) = (listing("a", "10.0.0.1", 1), listing("b", "10.0.0.1", 2));
     app.beat(&a, 0).and(app.beat(&b, 1)).unwrap();
-    let brief = Command::Put { listing: listing("brief", "10.0.0.1", 3), life: LIFE / 6 };
+    let brief = put(listing("brief", "10.0.0.1", 3), LIFE / 6);
     app.apply(2, brief).unwrap();
     assert_eq!(app.0.next_tick(), at(17));
     let expired = app.0.apply(at(89), &Command::Tick).events;
@@ -27,8 +27,8 @@ fn a_renewal_counts_only_for_the_stored_listing_and_its_source() {
     let mut app = TestApp::new(|_| {});
     app.beat(&listing("a", "10.0.0.1", 1), 0).unwrap();
     let mut renew = |id: &str, source: &str, digest| {
-        let source = source.parse().unwrap();
-        app.apply(50, Command::Renew { server_id: id.into(), source, digest, life: LIFE }).unwrap()
+        let sender = Sender::at(source.parse().unwrap());
+        app.apply(50, Command::Renew { server_id: id.into(), sender, digest, life: LIFE }).unwrap()
     };
     for (id, source, digest) in [("b", "10.0.0.1", 1), ("a", "10.0.0.2", 1), ("a", "10.0.0.1", 2)] {
         assert_eq!(renew(id, source, digest), Reply::ListingNeeded);

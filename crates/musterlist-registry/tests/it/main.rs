@@ -1,7 +1,9 @@
 //! The registry's rules, in virtual time and with no sockets.
 
+mod addresses;
 mod app;
 mod lives;
 mod owners;
 mod probes;
+mod secrets;
 mod sweeps;

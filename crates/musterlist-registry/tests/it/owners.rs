@@ -1,8 +1,8 @@
 //! Caps, and who may change what.
 
-use musterlist_registry::{Command, Listing, Reply, Violation};
+use musterlist_registry::{Listing, Reply, Sender, Violation};
 
-use crate::app::{TestApp, listing, rules};
+use crate::app::{TestApp, delist, listing, rules};
 
 #[test]
 fn only_in_an_open_app_does_an_entry_belong_to_its_sender() {
@@ -11,7 +11,7 @@ fn only_in_an_open_app_does_an_entry_belong_to_its_sender() {
         app.beat(&listing("a", "fd00::1", 1), 0).unwrap();
         app.beat(&listing("a", "fd00::2", 1), 1).unwrap();
         let theft = app.beat(&listing("a", "fd00:0:0:1::1", 1), 2).err();
-        let delist = Command::Delist { server_id: "a".into(), source: [10, 0, 0, 1].into() };
+        let delist = delist(&listing("a", "10.0.0.1", 1));
         let expected = if open { Err(Violation::NotOwner) } else { Ok(Reply::Done) };
         assert_eq!((theft, app.apply(3, delist)), (expected.clone().err(), expected));
     }
@@ -47,7 +47,7 @@ fn a_host_at_its_cap_succeeds_its_own_entry_in_one_step() {
     let parse = |id: &str, source: &str| {
         let body =
             format!(r#"{{"serverId":"{id}","name":"a","port":1,"players":0,"maxPlayers":1}}"#);
-        Listing::parse(body.as_bytes(), source.parse().unwrap(), None, &open).unwrap()
+        Listing::parse(body.as_bytes(), Sender::at(source.parse().unwrap()), None, &open).unwrap()
     };
     let mut app = TestApp::new(|_| {});
     app.set_rules(open.clone(), 0);

@@ -3,14 +3,16 @@
 use std::num::NonZeroU16;
 
 use musterlist_api::VerificationMode;
-use musterlist_registry::{Command, Event, Listing, Moment, ProbeFailure, Reachability, Reply};
+use musterlist_registry::{
+    Command, Event, Listing, Moment, ProbeFailure, Reachability, Reply, Violation,
+};
 
-use crate::app::{LIFE, SILENCE, TestApp, at, listing, rules};
+use crate::app::{LIFE, SILENCE, TestApp, at, claim, listing, put, rules};
 
 #[test]
 fn only_the_third_failure_in_a_row_hides_a_verified_server() {
     let mut app = TestApp::new(|_| {});
-    let put = Command::Put { listing: listing("a", "10.0.0.1", 1), life: LIFE };
+    let put = put(listing("a", "10.0.0.1", 1), LIFE);
     assert_eq!(app.0.apply(at(0), &put).events, [Event::ProbeDue]);
     assert_eq!(app.listed(), 0);
     let rounds =
@@ -56,7 +58,7 @@ fn the_first_claim_wins_and_a_round_with_no_verdict_comes_again() {
     let mut app = TestApp::new(|_| {});
     app.beat(&listing("a", "10.0.0.1", 1), 0).unwrap();
     let lost = app.claim(0).unwrap();
-    assert_eq!(app.apply(9, Command::ClaimProbe { server_id: "a".into() }), Ok(Reply::Absent));
+    assert_eq!(app.apply(9, claim("a")), Ok(Reply::Absent));
     let second = app.claim(11).unwrap();
     assert_eq!((app.verdict(lost, None, 12), app.listed()), (Reply::Absent, 0));
     assert_eq!((app.verdict(second.clone(), None, 12), app.listed()), (Reply::Done, 1));
@@ -75,7 +77,7 @@ fn a_moved_server_starts_again_and_a_late_verdict_counts_for_nothing() {
         let late = app.claim(300).unwrap();
         assert_eq!(app.beat(&moved, 301), Ok(Reachability::Pending));
         assert_eq!((app.verdict(late, None, 302), app.listed()), (Reply::Absent, 0));
-        assert_eq!(app.claim(302).unwrap().1.target, moved.target());
+        assert_eq!(app.claim(302).unwrap().1.probe.target, moved.target());
     }
 }
 
@@ -104,7 +106,12 @@ fn a_probe_that_was_not_sent_is_reported_and_hides_nobody() {
     app.round(0, not_sent);
     let (mode, reachability) = (VerificationMode::UdpEcho, app.beat(&a, 11).unwrap());
     let answer = a.clone().answer(
-        musterlist_registry::Acceptance { mode, reachability, previous_address: None },
+        musterlist_registry::Acceptance {
+            mode,
+            reachability,
+            previous_address: None,
+            join_code: None,
+        },
         LIFE,
     );
     assert!(answer.last_probe_error.unwrap().contains("a fault of the service"));
@@ -130,5 +137,46 @@ fn a_disabled_apps_servers_are_not_probed() {
     app.beat(&listing("a", "10.0.0.1", 1), 0).unwrap();
     app.set_rules(rules(|app| app.disabled = true), 1);
     assert_eq!((app.claim(2), app.0.next_probe()), (None, Moment::NEVER));
-    assert_eq!(app.apply(2, Command::ClaimProbe { server_id: "a".into() }), Ok(Reply::Absent));
+    assert_eq!(app.apply(2, claim("a")), Ok(Reply::Absent));
+}
+
+#[test]
+fn a_server_keeps_the_mode_that_it_picked_while_the_app_offers_it() {
+    let offering = |default, other: &[_]| {
+        rules(|app| (app.verification, app.other_verifications) = (default, other.into()))
+    };
+    let mut app = TestApp::new(|_| {});
+    let picky = Listing { verify: Some(VerificationMode::Enet), ..listing("picky", "10.0.0.1", 1) };
+    assert!(
+        matches!(app.beat(&picky, 0), Err(Violation::Invalid(invalid)) if invalid.field == "verify")
+    );
+    app.set_rules(offering(VerificationMode::UdpEcho, &[VerificationMode::Enet]), 0);
+    for (listing, mode) in [
+        (picky, VerificationMode::Enet),
+        (listing("plain", "10.0.0.1", 2), VerificationMode::UdpEcho),
+    ] {
+        assert_eq!(app.accept(&listing, 1).unwrap().mode, mode);
+        let round = app.claim(1).unwrap();
+        assert_eq!(round.1.probe.mode, mode);
+        app.verdict(round, None, 1);
+    }
+    app.set_rules(offering(VerificationMode::A2s, &[VerificationMode::Enet]), 2);
+    assert_eq!((app.row("picky").is_some(), app.row("plain")), (true, None));
+    app.set_rules(offering(VerificationMode::A2s, &[]), 3);
+    assert_eq!(app.ids(), ["plain"]);
+}
+
+#[test]
+fn a_new_url_is_not_shown_until_it_has_passed() {
+    let mut app = TestApp::new(|app| app.verification = VerificationMode::WebSocket);
+    let mut server = listing("a", "10.0.0.1", 1);
+    for (second, url, port) in [(0, "ws://a.test/", 80), (5, "wss://a.test/", 443)] {
+        server.row.url = Some(url.into());
+        server.digest = port.into();
+        assert_eq!((app.beat(&server, second), app.listed()), (Ok(Reachability::Pending), 0));
+        let round = app.claim(second).unwrap();
+        assert_eq!(round.1.probe.addresses().0, ([10, 0, 0, 1], port).into());
+        app.verdict(round, None, second);
+        assert_eq!(app.row("a").unwrap().url.as_deref(), Some(url));
+    }
 }

@@ -8,5 +8,7 @@ mod hosting;
 mod limits;
 mod list;
 mod open_apps;
+mod owners;
+mod private_games;
 mod probes;
 mod restart;

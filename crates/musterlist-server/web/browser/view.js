@@ -70,7 +70,7 @@ export function isByLatency({ sort }) {
 export function toQuery(view, favourites, latencies) {
   // All favourites fit one page, which shows which of them are offline.
   const size = view.favourites ? 100 : 50;
-  let query = new Query().search(view.search.trim()).version(view.version).sort(view.sort);
+  let query = new Query().q(view.search).version(view.version).sort(view.sort);
   if (view.hasSlots) query = query.hasSlots();
   if (view.favourites) query = query.ids(favourites);
   if (isByLatency(view)) query = query.latencies(latencies);

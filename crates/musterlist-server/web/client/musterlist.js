@@ -14,6 +14,12 @@
  *   64-bit id, is a string of its digits.
  * @property {string} [identityKey]
  * @property {number} [instance]
+ * @property {string[]} [addresses] If it passes by both families: IPv4 and IPv6, each as `ip:port`.
+ * @property {number} [localPort] The game's port on its own network, if that is not `port`.
+ * @property {true} [unlimited] It always has room, and `maxPlayers` is 0.
+ * @property {true} [locked] A match has begun, so it has no room.
+ * @property {string} [url] The WebSocket to which a game in a browser connects.
+ * @property {string[]} [tags] The operator's, such as `official`. No host can set these.
  */
 
 /**
@@ -92,6 +98,30 @@ export class Query {
   /** The name contains `text`, in any letter case. @param {string} text */
   search(text) {
     return this.#with("search", text);
+  }
+
+  /**
+   * For a search box: the name has every word of `text`, whatever their order, case and accents, or
+   * `text` is the server's id or address.
+   * @param {string} text
+   */
+  q(text) {
+    return this.#with("q", text.trim());
+  }
+
+  /** The operator has given it this tag, such as `official`. @param {string} tag */
+  tag(tag) {
+    return this.#with("tag", tag);
+  }
+
+  /** It can be reached by this version of IP. @param {4 | 6} version */
+  family(version) {
+    return this.#with("family", version);
+  }
+
+  /** There is room for a party of this many. @param {number} slots */
+  minFreeSlots(slots) {
+    return this.#with("minFreeSlots", slots);
   }
 
   /** The version is exactly this. @param {string} version */
@@ -240,6 +270,50 @@ export class Service {
   }
 
   /**
+   * One listed server, as it is now. Rejects as `not-found` if it is not in the list.
+   * @param {string} app
+   * @param {string} serverId
+   * @param {CallOptions} [options]
+   */
+  server(app, serverId, options = {}) {
+    return this.#one(app, "servers", serverId, options);
+  }
+
+  /**
+   * The server with a join code, as the player typed it. Rejects as `not-found` if there is none
+   * that can be reached, and as `rate-limited` after 20 of those in a minute.
+   * @param {string} app
+   * @param {string} code
+   * @param {CallOptions} [options]
+   */
+  serverByCode(app, code, options = {}) {
+    return this.#one(app, "codes", code, options);
+  }
+
+  /**
+   * @param {string} app
+   * @param {"servers" | "codes"} route
+   * @param {string} key
+   * @param {CallOptions} options
+   * @returns {Promise<Server>}
+   */
+  async #one(app, route, key, options) {
+    // A URL would lose these, and so lead to another route.
+    if (/^\.{0,2}$/.test(key)) throw new MusterlistError("not-found", "no server has that name");
+    const path = `/v1/apps/${encodeURIComponent(app)}/${route}/${encodeURIComponent(key)}`;
+    return (await this.request("GET", path, options)).server;
+  }
+
+  /**
+   * The address from which the service sees this machine.
+   * @param {CallOptions} [options]
+   * @returns {Promise<string>}
+   */
+  async whoami(options = {}) {
+    return (await this.request("GET", "/v1/whoami", options)).ip;
+  }
+
+  /**
    * An app's totals, and the values that filter menus can offer.
    * @param {string} app
    * @param {CallOptions} [options]
@@ -263,15 +337,18 @@ export class Service {
    * own origin.
    * @param {string} method
    * @param {string} path
-   * @param {CallOptions & { token?: string, body?: unknown }} [options]
+   * @param {CallOptions & { token?: string, secret?: string, body?: unknown }} [options] A heartbeat
+   *   or a delist sends `secret` as its `Server-Secret`.
    * @returns {Promise<any>} The answer's JSON.
    */
-  async request(method, path, { signal, fresh, token, body } = {}) {
+  async request(method, path, { signal, fresh, token, secret, body } = {}) {
     const deadline = AbortSignal.timeout(this.#timeoutMs);
     /** @type {RequestInit} */
     const init = { method, signal: signal ? AbortSignal.any([signal, deadline]) : deadline };
     if (fresh) init.cache = "no-cache";
-    if (token !== undefined) init.headers = { authorization: `Bearer ${token}` };
+    init.headers = new Headers();
+    if (token !== undefined) init.headers.set("authorization", `Bearer ${token}`);
+    if (secret !== undefined) init.headers.set("server-secret", secret);
     if (body !== undefined) init.body = JSON.stringify(body);
     let response;
     let text;

@@ -6,15 +6,16 @@ import { h, isolated, spoken } from "./dom.js";
 import { ipAddress, metaText } from "./format.js";
 
 /** "3/16", with a bar. @param {Server} server */
-export function occupancy({ players, maxPlayers }) {
+export function occupancy({ players, maxPlayers, unlimited, locked }) {
   const isFull = maxPlayers > 0 && players >= maxPlayers;
   const level = h("i");
   level.style.width = `${maxPlayers > 0 ? Math.min(100, (100 * players) / maxPlayers) : 0}%`;
+  const count = unlimited ? `${players} players` : `${players} of ${maxPlayers} players`;
   return h(
     "span",
-    { class: isFull ? "occupancy full" : "occupancy" },
-    h("span", { "aria-hidden": true }, h("b", {}, `${players}`), `/${maxPlayers}`),
-    spoken(`${players} of ${maxPlayers} players${isFull ? ", full" : ""}`),
+    { class: isFull || locked ? "occupancy full" : "occupancy" },
+    h("span", { "aria-hidden": true }, h("b", {}, `${players}`), `/${unlimited ? "∞" : maxPlayers}`),
+    spoken(`${count}${isFull ? ", full" : ""}${locked ? ", locked" : ""}`),
     h("span", { class: "bar" }, level),
   );
 }
@@ -48,7 +49,11 @@ export function serverFacts(server, added) {
       ["Players", occupancy(server)],
       ...added,
       ["Version", server.version && isolated(server.version)],
+      ["Match", server.locked && "Under way, so nobody can join"],
+      ["Tags", server.tags?.join(", ")],
       ["IP address", code(ipAddress(server))],
+      ["IPv6 address", server.addresses?.[1] && code(server.addresses[1])],
+      ["WebSocket", server.url && code(server.url)],
       ["Server id", code(server.serverId)],
       ["Identity key", server.identityKey && code(server.identityKey)],
     ]),

@@ -4,7 +4,7 @@
 import { MusterlistError, Service } from "../client/musterlist.js";
 import { recall, remember } from "../common/storage.js";
 
-/** @typedef {"udp-echo" | "enet" | "a2s" | "tcp" | "none"} Mode */
+/** @typedef {"udp-echo" | "enet" | "a2s" | "websocket" | "tcp" | "none"} Mode */
 
 /**
  * @typedef {object} App
@@ -27,6 +27,7 @@ import { recall, remember } from "../common/storage.js";
  * @typedef {object} LiveServer
  * @property {Server} server
  * @property {boolean} listed
+ * @property {"public" | "unlisted"} visibility
  * @property {"pending" | "verified" | "unverified" | null} verified
  * @property {string | null} lastProbeError
  * @property {string} source

@@ -86,7 +86,7 @@ function read(parameters) {
   const sort = /** @type {Sort} */ (parameters.get("sort") ?? "-players");
   const offset =
     Math.max(0, Number.parseInt(parameters.get("page") ?? "", 10) - 1 || 0) * PAGE_SIZE;
-  const query = new Query().search(parameters.get("search")?.trim() ?? "").sort(sort);
+  const query = new Query().q(parameters.get("search") ?? "").sort(sort);
   return { show, sort, offset, query: query.limit(PAGE_SIZE).offset(offset) };
 }
 
@@ -129,9 +129,11 @@ function columns(app) {
 }
 
 /** @param {LiveServer} live */
-function status({ listed, verified, lastProbeError }) {
+function status({ listed, visibility, verified, lastProbeError }) {
   const isPending = verified === "pending";
-  const hidden = isPending ? badge("Checking") : badge("Hidden", "warn");
+  let hidden = badge("Hidden", "warn");
+  if (isPending) hidden = badge("Checking");
+  else if (visibility === "unlisted" && verified !== "unverified") hidden = badge("Private");
   const why = lastProbeError ?? (isPending && "Hidden until it answers its first probe");
   return h(
     "div",

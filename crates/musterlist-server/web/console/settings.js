@@ -14,6 +14,7 @@ const MODES = [
   ["udp-echo", "udp-echo: it echoes a UDP packet"],
   ["enet", "enet: it answers an ENet connect"],
   ["a2s", "a2s: it answers a Source query"],
+  ["websocket", "websocket: it takes a WebSocket upgrade"],
   ["tcp", "tcp: it accepts a connection"],
   ["none", "none: every heartbeat is listed"],
 ];
@@ -30,7 +31,7 @@ export function basicFields({ name, verification, open, allowPrivate }) {
     field(
       "Players host their own servers",
       checkbox("open", open),
-      "An open app: the token ships in the game, and each entry belongs to its address.",
+      "An open app: the token ships in the game, and each entry belongs to its host.",
     ),
     field(
       "Allow private addresses",

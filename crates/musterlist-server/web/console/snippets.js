@@ -11,6 +11,7 @@ const CONDITIONS = {
   tcp: "It is listed once your game accepts TCP on port 7777.",
   enet: "It is listed once your ENet game runs on UDP port 7777.",
   a2s: "It is listed once your game answers A2S on UDP port 7777.",
+  websocket: "Add your game's WebSocket URL. It is listed once that takes an upgrade.",
 };
 
 const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;

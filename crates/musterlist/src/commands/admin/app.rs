@@ -8,7 +8,7 @@ use clap::builder::{
     BoolishValueParser, NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser,
 };
 use musterlist_api::VerificationMode;
-use musterlist_api::admin::{AppChange, AppStatus, CreatedApp};
+use musterlist_api::admin::{App, AppChange, AppStatus, CreatedApp};
 
 use super::{Args, Flags, app_path, next_step, table_or};
 use crate::terminal;
@@ -62,10 +62,12 @@ pub(crate) struct Named {
 
 #[derive(clap::Args)]
 pub(crate) struct Rules {
-    /// What a server must answer before it is listed [a new app: udp-echo]
-    #[arg(long, value_name = "MODE", ignore_case = true, value_parser = modes())]
-    verify: Option<VerificationMode>,
-    /// Players host: the token is no secret, and an entry belongs to the address that made it
+    /// What a server must answer before it is listed; of several it may pick one, and the first is
+    /// the default [a new app: udp-echo]
+    #[arg(long, value_name = "MODE,...", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = modes())]
+    verify: Vec<VerificationMode>,
+    /// Players host: the token is no secret, and an entry belongs to the host that made it
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
     open: Option<bool>,
@@ -82,7 +84,10 @@ pub(crate) struct Rules {
     /// In an open app, the cap for one address [a new app: 10]
     #[arg(long, value_name = "N")]
     max_per_address: Option<u32>,
-    /// That cap for the addresses of one network; CIDR=none removes it (repeatable)
+    /// In an open app, the most players that a host may claim; none lifts it [a new app: 128]
+    #[arg(long, value_name = "N", value_parser = player_limit)]
+    max_players: Option<u32>,
+    /// The cap for one address within this network; CIDR=none removes it (repeatable)
     #[arg(long, value_name = "CIDR=N", value_parser = network_cap)]
     network_cap: Vec<(String, Option<u32>)>,
 }
@@ -90,6 +95,11 @@ pub(crate) struct Rules {
 fn modes() -> impl TypedValueParser<Value = VerificationMode> {
     PossibleValuesParser::new(VerificationMode::ALL.map(VerificationMode::as_str))
         .try_map(|name| name.parse())
+}
+
+/// The admin API takes 0 for no limit.
+fn player_limit(text: &str) -> Result<u32, &'static str> {
+    if text == "none" { Ok(0) } else { text.parse().map_err(|_| "give a number, or none") }
 }
 
 fn network_cap(text: &str) -> Result<(String, Option<u32>), &'static str> {
@@ -101,9 +111,12 @@ fn network_cap(text: &str) -> Result<(String, Option<u32>), &'static str> {
 
 impl Rules {
     fn into_change(self, name: Option<String>) -> AppChange {
+        let modes = if self.dev { vec![VerificationMode::None] } else { self.verify };
         AppChange {
             name,
-            verification: self.verify.or(self.dev.then_some(VerificationMode::None)),
+            verification: modes.first().copied(),
+            other_verifications: modes.get(1..).map(Vec::from),
+            max_players: self.max_players,
             open: self.open,
             allow_private: self.allow_private.or(self.dev.then_some(true)),
             max_servers: self.max_servers,
@@ -123,7 +136,9 @@ pub(crate) fn run(Args { action, flags }: Args<Action>) -> anyhow::Result<ExitCo
     let disabled = |disabled| AppChange { disabled: Some(disabled), ..AppChange::default() };
     match action {
         Action::Create { name, public_id, rules } => {
-            let settings = AppChange { public_id, ..rules.into_change(Some(name)) };
+            let mut settings = AppChange { public_id, ..rules.into_change(Some(name)) };
+            // A new app has no others, and an older service would refuse the field.
+            settings.other_verifications.take_if(|others| others.is_empty());
             flags.show(&admin.send("POST", "/apps", &settings)?, |app| welcome(app, &flags))
         }
         Action::List => flags.show(&admin.ask::<Vec<_>>("GET", "/apps")?, |apps| table(apps)),
@@ -168,19 +183,26 @@ fn describe(status: &AppStatus) -> String {
     let yes = |flag: bool| if flag { "yes" } else { "no" }.to_owned();
     let raised = app.network_caps.iter().map(|(network, cap)| format!(", {cap} in {network}"));
     let per_address = format!("{}{}", app.max_per_address, raised.collect::<String>());
+    let max_players = app.max_players.map_or("none".to_owned(), |most| most.to_string());
+    let if_open = |limit: String| if app.open { limit } else { limit + " (once open)" };
     let lines = [
         ("name", app.name.clone()),
         ("public id", app.public_id.clone()),
         ("list URL", status.list_url.clone()),
-        ("verification", app.verification.to_string()),
+        ("verification", modes_of(app)),
         ("open", yes(app.open)),
         ("allow private", yes(app.allow_private)),
         ("max servers", app.max_servers.to_string()),
-        ("max per address", if app.open { per_address } else { per_address + " (once open)" }),
+        ("max per address", if_open(per_address)),
+        ("max players", if_open(max_players)),
         ("disabled", yes(app.disabled)),
         ("servers", format!("{listed_servers} listed, {hidden_servers} hidden, {players} players")),
     ];
     lines.map(|(label, value)| format!("{label:17}{value}")).join("\n")
+}
+
+fn modes_of(app: &App) -> String {
+    Vec::from_iter(app.modes().map(VerificationMode::as_str)).join(",")
 }
 
 fn table(apps: &[AppStatus]) -> String {
@@ -197,7 +219,7 @@ fn table(apps: &[AppStatus]) -> String {
             vec![
                 app.name.clone(),
                 app.public_id.clone(),
-                app.verification.to_string(),
+                modes_of(app),
                 listed_servers.to_string(),
                 hidden_servers.to_string(),
                 players.to_string(),

@@ -24,7 +24,12 @@ pub(super) fn describe(CreatedApp { status, issued }: &CreatedApp, flags: &Flags
         ));
     }
 
+    let game_url: &[&str] = match app.verification {
+        VerificationMode::WebSocket => &["--game-url", "wss://play.example.com/"],
+        _ => &[],
+    };
     let announce = Paste::new(&["announce", "--name", "My server", "--port", "7777"])
+        .words(game_url)
         .words(&["--token", &issued.token])
         .service(&status.service_url)
         .option("--ca-cert", ca_cert);
@@ -33,6 +38,7 @@ pub(super) fn describe(CreatedApp { status, issued }: &CreatedApp, flags: &Flags
         VerificationMode::Tcp => ", which appears once your game accepts TCP on port 7777",
         VerificationMode::Enet => ", which appears once your ENet game runs on UDP port 7777",
         VerificationMode::A2s => ", which appears once your game answers A2S on UDP port 7777",
+        VerificationMode::WebSocket => ", with your game's own WebSocket URL",
         _ => "",
     };
     steps.push(format!("List a server{condition}:\n  {announce}"));

@@ -17,6 +17,15 @@ pub(crate) enum Action {
         /// Make this the meta.location of every server that uses the token
         #[arg(long, value_name = "ID")]
         location: Option<String>,
+        /// Keep it from players: in an open app it may then do all that it could in a closed one
+        #[arg(long)]
+        trusted: bool,
+        /// Give its servers this tag, such as official; implies --trusted (repeatable)
+        #[arg(long, value_name = "TAG")]
+        tag: Vec<String>,
+        /// What you call it, for 'token list'
+        #[arg(long, value_name = "TEXT")]
+        label: Option<String>,
     },
     /// List an app's tokens, without their secrets
     List {
@@ -38,17 +47,20 @@ pub(crate) fn run(Args { action, flags }: Args<Action>) -> anyhow::Result<ExitCo
     let admin = flags.connect()?;
     let path = |app: &str| app_path(app) + "/tokens";
     match action {
-        Action::Create { app, location } => {
-            let issued: IssuedToken = admin.send("POST", &path(&app), &NewToken { location })?;
+        Action::Create { app, location, trusted, tag, label } => {
+            let advice =
+                if trusted || !tag.is_empty() { " Never ship it in the game." } else { "" };
+            let request = NewToken { location, trusted, tags: tag, label };
+            let issued: IssuedToken = admin.send("POST", &path(&app), &request)?;
             flags.show(&issued, |IssuedToken { token, token_id }| {
                 format!(
-                    "token     {token}\ntoken id  {token_id}\n\nThe token is shown only this once."
+                    "token     {token}\ntoken id  {token_id}\n\nThe token is shown only this once.{advice}"
                 )
             })
         }
         Action::List { app } => {
             flags.show(&admin.ask("GET", &path(&app))?, |tokens: &Vec<Token>| {
-                let header = ["TOKEN ID", "CREATED", "LOCATION", "STATE"];
+                let header = ["TOKEN ID", "CREATED", "LABEL", "LOCATION", "TAGS", "STATE"];
                 table_or("No tokens.", &header, tokens.iter().map(row))
             })
         }
@@ -70,7 +82,14 @@ fn row(token: &Token) -> Vec<String> {
     vec![
         token.token_id.clone(),
         humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + seconds).to_string(),
+        or_dash(&token.label),
         or_dash(&token.location),
-        if token.revoked { "revoked" } else { "active" }.into(),
+        or_dash(&Some(token.tags.join(",")).filter(|tags| !tags.is_empty())),
+        match (token.revoked, token.trusted) {
+            (true, _) => "revoked",
+            (false, true) => "active, trusted",
+            (false, false) => "active",
+        }
+        .into(),
     ]
 }

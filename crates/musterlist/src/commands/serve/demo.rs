@@ -3,8 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use musterlist_api::admin::{AppChange, CreatedApp, NewLocation};
-use musterlist_api::{Heartbeat, HeartbeatAnswer, Location, Meta, echo};
+use anyhow::Context;
+use musterlist_api::admin::{AppChange, CreatedApp, IssuedToken, NewLocation, NewToken};
+use musterlist_api::{Heartbeat, HeartbeatAnswer, JoinCode, Location, Meta, Visibility, echo};
 use musterlist_client::Service;
 use musterlist_server::{Server, Settings};
 use rand::seq::IndexedRandom;
@@ -66,22 +67,29 @@ pub(super) async fn start(server: &Server, may_show_token: bool) -> anyhow::Resu
         block_in_place(|| admin.send::<Location>("PUT", &format!("/locations/{id}"), &location))?;
     }
 
+    let request = NewToken { tags: vec!["official".into()], ..NewToken::default() };
+    let official: IssuedToken =
+        block_in_place(|| admin.send("POST", "/apps/demo/tokens", &request))?;
+
+    // Each location has one official server, and there is one private game beside the list.
     let mut fleet = Vec::new();
     for number in 0..CREWS.len() * LOCATIONS.len() {
-        fleet.push(describe(number, echo_port().await?));
+        let issued = if number < LOCATIONS.len() { &official } else { &app.issued };
+        fleet.push((describe(number, echo_port().await?), issued.token.clone()));
     }
-    let token = app.issued.token.clone();
-    let beat = move |server: &Heartbeat| {
-        service.request::<HeartbeatAnswer>(
-            "POST",
-            "/v1/heartbeat",
-            Some(&token),
-            Some(&server.to_json()),
-        )
+    let private = describe(fleet.len(), echo_port().await?);
+    let private =
+        Heartbeat { name: "Friends only".into(), visibility: Visibility::Unlisted, ..private };
+    fleet.push((private, app.issued.token.clone()));
+    let beat = move |(server, token): &(Heartbeat, String)| {
+        let body = server.to_json();
+        service.request::<HeartbeatAnswer>("POST", "/v1/heartbeat", Some(token), Some(&body))
     };
     // Whoever reads our first line finds a whole list.
+    let mut join_code = None;
     for _ in 0..100 {
         let answers = block_in_place(|| fleet.iter().map(&beat).collect::<Result<Vec<_>, _>>())?;
+        join_code = answers.iter().find_map(|answer| answer.join_code);
         if answers.iter().all(HeartbeatAnswer::is_listed) {
             break;
         }
@@ -90,14 +98,16 @@ pub(super) async fn start(server: &Server, may_show_token: bool) -> anyhow::Resu
     spawn_blocking(move || {
         loop {
             std::thread::sleep(BEAT);
-            for server in &mut fleet {
+            for host in &mut fleet {
+                let (server, _) = host;
                 let players = server.players.saturating_add_signed(rand::random_range(-1..=1));
                 server.players = players.min(server.max_players);
-                _ = beat(server);
+                _ = beat(host);
             }
         }
     });
-    Ok(terminal::print(guide(server, &app, may_show_token))?)
+    let join_code = join_code.context("the private game got no join code")?;
+    Ok(terminal::print(guide(server, &app, join_code, may_show_token))?)
 }
 
 fn describe(number: usize, port: u16) -> Heartbeat {
@@ -119,6 +129,7 @@ fn describe(number: usize, port: u16) -> Heartbeat {
         max_players,
         version: Some(if number % 7 == 6 { "1.3.9" } else { "1.4.2" }.into()),
         meta: Some(meta),
+        locked: number % 13 == 12,
         ..Heartbeat::default()
     }
 }
@@ -172,11 +183,13 @@ async fn relay_slowly(
     Ok(())
 }
 
-fn guide(server: &Server, app: &CreatedApp, may_show_token: bool) -> String {
+fn guide(server: &Server, app: &CreatedApp, join_code: JoinCode, may_show_token: bool) -> String {
     let (url, admin_url) = (server.url(), server.admin_url());
     let list = format!("{url}/v1/apps/{PUBLIC_ID}/servers");
     let filtered = format!("{list}?hasSlots=true&meta.map=coastline&sort=name&limit=3");
     let browse = Paste::new(&["browse", "--app", PUBLIC_ID, "--sort", "latency"]).service(&url);
+    let by_code =
+        Paste::new(&["browse", "--app", PUBLIC_ID, "--code", &join_code.to_string()]).service(&url);
     let announce = Paste::new(&["announce", "--name", "My server", "--port", "7777"])
         .words(&["--token", &app.issued.token])
         .service(&url);
@@ -187,6 +200,7 @@ fn guide(server: &Server, app: &CreatedApp, may_show_token: bool) -> String {
          the console        {admin_url}/admin  (admin token: {token})\n  \
          the list           {list}\n\n\
          Filter, sort and page it\n  curl {}\n  {browse}\n\n\
+         Find the private game, which is in no list\n  {by_code}\n\n\
          Add a server of your own\n  {announce}",
         quoted(&filtered)
     )

@@ -169,3 +169,23 @@ fn export_and_import_move_one_node_into_a_cluster() {
     let beat = |source| b.send("POST /v1/heartbeat", token, source, &server("one", 0)).0;
     assert_eq!([beat("192.0.2.1"), beat("203.0.113.9")], [200, 403]);
 }
+
+#[test]
+#[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
+fn a_join_code_works_at_once_on_another_node_and_on_one_that_starts_later() {
+    let (valkey, a, b) = two_nodes();
+    let app = a.create_app("game", json!({}));
+    let found = |node: &Api, code: &str| {
+        node.get(&format!("/v1/apps/{}/codes/{code}", app.id)).1["server"]["serverId"].clone()
+    };
+    b.await_ids(&app, &[]);
+    let codes = ["one", "two", "three"].map(|id| {
+        let mut body = server(id, 0);
+        body["visibility"] = json!("unlisted");
+        let code = a.beat_from(&app, "192.0.2.1", &body).1["joinCode"].as_str().unwrap().to_owned();
+        assert_eq!(found(&b, &code), id);
+        code
+    });
+    let late = Node::start(&valkey.url(), &[]);
+    assert_eq!((found(&late, &codes[0]), late.ids(&app)), (json!("one"), Some(Vec::new())));
+}

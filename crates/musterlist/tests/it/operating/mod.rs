@@ -14,9 +14,11 @@ mod handshake;
 mod hardship;
 mod https;
 mod metrics;
+mod nginx;
 mod pebble;
 mod proxy;
 mod unit;
+mod websocket;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

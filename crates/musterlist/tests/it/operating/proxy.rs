@@ -23,17 +23,7 @@ fn nginx(authority: &Authority) -> (Process, String) {
         .replace("/etc/letsencrypt/live/list.example.com/fullchain", "cert")
         .replace("/etc/letsencrypt/live/list.example.com/privkey", "key")
         .replace("example.com", "example.test");
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|kind| format!("{kind}_temp_path {kind};"))
-        .concat();
-    let settings = format!(
-        "daemon off; master_process off; user root; pid pid; events {{}}
-         http {{ access_log off; {temporary}\n{snippet} }}"
-    );
-    fs::write(folder.join("nginx.conf"), settings).unwrap();
-    let mut nginx = Command::new("nginx");
-    let nginx = Process::spawn(nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder));
-    eventually("nginx", || std::net::TcpStream::connect("127.0.0.1:443").ok());
+    let nginx = super::nginx::start(folder, &snippet);
     let flags = snippet.lines().find_map(|line| line.split_once("musterlist serve "));
     (nginx, flags.unwrap().1.to_owned())
 }

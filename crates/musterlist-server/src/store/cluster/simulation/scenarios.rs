@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use futures_util::future::join_all;
-use musterlist_api::VerificationMode;
 use musterlist_api::admin::{AppChange, Ban};
-use musterlist_registry::{Command, Moment, ProbeFailure, Reply};
+use musterlist_api::{Family, VerificationMode};
+use musterlist_registry::{Command, Moment, ProbeFailure, Reply, SecretHash, Sender};
 use tokio::task::spawn_local;
 
 use super::memory::{Data, Mode};
@@ -46,16 +46,24 @@ async fn start(world: &World) -> [Rc<SimulatedNode>; 3] {
 /// One request of a host, a prober or an operator. Its answer may be anything.
 async fn random_request(world: Rc<World>) {
     let (node, app) = (world.any_node(), APPS[world.below(2)]);
-    let (server_id, source) =
-        (format!("s{}", world.below(30)), format!("10.0.0.{}", world.below(6)));
+    let server_id = format!("s{}", world.below(30));
+    let source = format!("{}{}", ["10.0.0.", "10.0.0.", "fd00::"][world.below(3)], world.below(6));
+    let sender = Sender {
+        source: source.parse().unwrap(),
+        secret: [None, Some(1), Some(1), Some(2)][world.below(4)].map(|n| SecretHash([n; 4])),
+        is_trusted: world.below(12) == 0,
+    };
     match world.below(40) {
         0 => _ = world.edit(&node, random_edit(&world, app)).await,
         1..4 => {
-            let delist = Command::Delist { server_id, source: source.parse().unwrap() };
+            let delist = Command::Delist { server_id, sender };
             _ = node.cluster.apply(app, &delist, None).await;
         }
         4..14 => {
-            let claim = Command::ClaimProbe { server_id: server_id.clone() };
+            let claim = Command::ClaimProbe {
+                server_id: server_id.clone(),
+                family: Family::of(sender.source),
+            };
             let Ok(Reply::Claimed(lease)) = node.cluster.apply(app, &claim, None).await else {
                 return;
             };
@@ -66,7 +74,11 @@ async fn random_request(world: Rc<World>) {
             _ = node.cluster.apply(app, &verdict, None).await;
         }
         _ => {
-            _ = node.beat(app, &source, &body(&server_id, 1 + world.below(3), world.below(2))).await
+            let mut body = body(&server_id, 1 + world.below(3), world.below(2));
+            if world.below(4) == 0 {
+                body.insert_str(1, r#""visibility":"unlisted","#);
+            }
+            _ = node.beat_as(app, sender, &body).await;
         }
     }
 }
@@ -231,7 +243,8 @@ fn a_late_joiner_keeps_the_same_server_when_an_app_opens() {
         for (id, port) in [("gone", 9), ("older", 1)] {
             first.beat(APPS[0], "10.0.0.1", &body(id, port, 0)).await.unwrap();
         }
-        let delist = Command::Delist { server_id: "gone".into(), source: [10, 0, 0, 1].into() };
+        let delist =
+            Command::Delist { server_id: "gone".into(), sender: Sender::at([10, 0, 0, 1].into()) };
         first.cluster.apply(APPS[0], &delist, None).await.unwrap();
         for (id, port) in [("newer", 1), ("z-older", 2), ("a-newer", 2)] {
             first.beat(APPS[0], "10.0.0.1", &body(id, port, 0)).await.unwrap();
@@ -254,7 +267,8 @@ fn a_node_whose_list_has_drifted_loads_again() {
         let [healthy, drifted, _] = start(&world).await;
         healthy.beat(APPS[0], "10.0.0.1", &body("one", 1, 0)).await.unwrap();
         wait(0.5).await;
-        let stray = Command::Delist { server_id: "one".into(), source: [10, 0, 0, 1].into() };
+        let stray =
+            Command::Delist { server_id: "one".into(), sender: Sender::at([10, 0, 0, 1].into()) };
         drifted.live().app(APPS[0]).unwrap().write().await.apply(Moment(0), &stray).unwrap();
         healthy.beat(APPS[0], "10.0.0.1", &body("two", 2, 0)).await.unwrap();
         wait(3.0).await;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures_util::task::AtomicWaker;
 use musterlist_api::Location;
-use musterlist_registry::{Command, Listing, Reply};
+use musterlist_registry::{Command, Listing, Reply, Sender};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::task::{AbortHandle, LocalSet, spawn_local};
@@ -107,15 +107,25 @@ impl SimulatedNode {
 
     /// Sends a heartbeat as the store's `put` does.
     pub(super) async fn beat(&self, app: &str, source: &str, body: &str) -> Result<Reply, Refusal> {
+        self.beat_as(app, Sender::at(source.parse().unwrap()), body).await
+    }
+
+    pub(super) async fn beat_as(
+        &self,
+        app: &str,
+        sender: Sender,
+        body: &str,
+    ) -> Result<Reply, Refusal> {
         let live = self.live();
         let rules = &live.catalog.app(app).ok_or(Refusal::UnknownToken)?.rules;
-        let listing = Listing::parse(body.as_bytes(), source.parse().unwrap(), None, rules)?;
+        let listing = Listing::parse(body.as_bytes(), sender, None, rules)?;
         let (server_id, life) = (listing.row.server_id.clone(), LIFE);
-        let renew =
-            Command::Renew { server_id, source: listing.source, digest: listing.digest, life };
+        let renew = Command::Renew { server_id, sender, digest: listing.digest, life };
         match self.cluster.apply(app, &renew, None).await? {
             Reply::ListingNeeded => {
-                self.cluster.apply(app, &Command::Put { listing, life }, None).await
+                // So few numbers make join codes collide, which every node must settle alike.
+                let random = listing.digest % 4;
+                self.cluster.apply(app, &Command::Put { listing, life, random }, None).await
             }
             reply => Ok(reply),
         }
