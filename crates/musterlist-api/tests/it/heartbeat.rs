@@ -90,7 +90,7 @@ fn integers_may_be_written_as_doubles() {
 #[test]
 fn names_are_cleaned_and_counted_in_code_points() {
     let name = |json: &str| with(&format!(r#""name":"{json}""#)).map(|beat| beat.name);
-    assert_eq!(name(r"\u202e \u001b[2Ja\u0000b\u0085\u2066 \n").unwrap(), "[2Jab");
+    assert_eq!(name(r"\u202e \u001b[2Ja\u0000b\u0085\u2066 \n").unwrap(), "ab");
     assert_eq!(name("שלום 👩‍👩‍👧 بازی‌ها").unwrap(), "שלום 👩‍👩‍👧 بازی‌ها");
     let full = format!("{}🎮", "x".repeat(99));
     assert_eq!(name(&format!(r"{full}\u0007 ")).unwrap(), full);
