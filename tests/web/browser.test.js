@@ -200,7 +200,7 @@ test("when the player is rate-limited, the rows stay, marked stale, with the rea
   const app = await limited.app(fleet(2));
   const page = await visit(t, browser, app.page);
   await see(page, "Server 0001");
-  while ((await fetch(`${limited.url}/v1/locations`)).ok);
+  while ((await fetch(`${limited.url}/v1/apps/${app.id}/servers`)).ok);
   await press(page, "Refresh");
   await see(page.getByRole("alert"), /Too many requests.*may be out of date/);
   await see(page, /Try again in \d+ s/);

@@ -31,7 +31,7 @@ test("a game on another origin reads the list and its errors, but not the admin 
       const { Query, Service, measureLatency } = await import("/musterlist.js");
       const [service, strict] = [new Service(url), new Service(limitedUrl)];
       const kind = (call) => call.catch((error) => `${error.kind} ${error.retryAfter > 0}`);
-      await strict.locations();
+      await kind(strict.page(id));
       return [
         (await service.page(id, new Query().sort("name"), { fresh: true })).servers[0].name,
         Object.keys(

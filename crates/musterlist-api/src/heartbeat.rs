@@ -18,7 +18,8 @@ const COUNTS: RangeInclusive<u32> = 0..=Heartbeat::MAX_COUNT;
 const LONGEST_NAME: usize = 100;
 const LONGEST_VERSION: usize = 200;
 
-/// A server's whole state: the body of `POST /v1/heartbeat`.
+/// A server's whole state: the body of `POST /v1/heartbeat`. An optional address, id, key, mode or
+/// URL that is empty counts as absent, and so does an optional number that is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -41,11 +42,11 @@ pub struct Heartbeat {
     pub ip: Option<IpAddr>,
     /// Names the server within its app; by default `ip:port`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "openapi", schema(pattern = r"^[A-Za-z0-9._:\[\]-]{1,128}$"))]
+    #[cfg_attr(feature = "openapi", schema(pattern = r"^[A-Za-z0-9._:\[\]-]{0,128}$"))]
     pub server_id: Option<String>,
     /// Where the reachability probe goes, if not to `port`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 65535))]
+    #[cfg_attr(feature = "openapi", schema(maximum = 65535))]
     pub query_port: Option<u16>,
     /// The game's version.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,18 +57,19 @@ pub struct Heartbeat {
     pub meta: Option<Meta>,
     /// The key that the game's own handshake proves.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, pattern = "^([0-9a-fA-F]{64})?$"))]
     pub identity_key: Option<IdentityKey>,
     /// The instance number of the server's LAN beacon.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "openapi", schema(format = Int64, minimum = 1, maximum = 4294967295u32))]
+    #[cfg_attr(feature = "openapi", schema(format = Int64, maximum = 4294967295u32))]
     pub instance: Option<u32>,
     /// The port that the game is bound to, if a router or a container maps `port` to another.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 65535))]
+    #[cfg_attr(feature = "openapi", schema(maximum = 65535))]
     pub local_port: Option<u16>,
-    /// The entry's life in seconds. The service grants no more than its own.
+    /// The entry's life in seconds, at least 15. The service grants no more than its own.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "openapi", schema(format = Int64, minimum = 15, maximum = 4294967295u32))]
+    #[cfg_attr(feature = "openapi", schema(format = Int64, maximum = 4294967295u32))]
     pub ttl: Option<u32>,
     /// The server always has room. `maxPlayers` must then be 0.
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -77,10 +79,11 @@ pub struct Heartbeat {
     pub locked: bool,
     /// Which of the app's modes to be probed by; by default its first.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub verify: Option<VerificationMode>,
     /// Where a game in a browser connects. It goes with the mode `websocket`, and with no other.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "openapi", schema(max_length = 200, pattern = "^wss?://"))]
+    #[cfg_attr(feature = "openapi", schema(max_length = 200, pattern = "^(wss?://|$)"))]
     pub url: Option<String>,
     /// Whether the server is in the list, or is found only by its join code.
     #[serde(default, skip_serializing_if = "Visibility::is_public")]
