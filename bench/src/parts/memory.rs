@@ -56,7 +56,7 @@ pub(super) fn run(run: &Run) -> Result<()> {
             let app = service.create_bare_app(&json!({"name": "keys", "verification": mode}))?;
             let beats = (0..10_000).map(|server| app.heartbeat_with(&wasteful(server, sharers)));
             service.connect()?.ask_all(beats)?;
-            row(name, service.process.resident_mb()? - before, Some(120.0));
+            row(name, service.process.resident_mb()? - before, Some(160.0));
         }
     }
     Ok(())
@@ -71,9 +71,11 @@ pub(super) fn wasteful(server: u32, sharers: u32) -> String {
         (name, json!((server / 2 + key) % 10))
     };
     let text = |length: usize| format!("{server:05}{}", "😀".repeat(length - 5));
+    // The loose form of this ligature has 33 bytes.
+    let name = text(69) + &"\u{fdfa}".repeat(31);
     let meta: serde_json::Map<_, _> = (0..255).map(member).collect();
     let body = json!({
-        "serverId": format!("{server:0128}"), "name": text(100), "version": text(200),
+        "serverId": format!("{server:0128}"), "name": name, "version": text(200),
         "ip": "192.0.2.1", "port": 1 + server, "players": 0, "maxPlayers": 1, "meta": meta,
     });
     body.to_string()
