@@ -13,6 +13,7 @@ use crate::{
 };
 
 const MAX_TAGS: usize = 8;
+const MAX_PLAYER_KEYS: usize = 8;
 
 /// One game's list, and its rules.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,10 +43,61 @@ pub struct App {
     /// Caps per address that hold in particular networks; the narrowest network counts.
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u32>))]
     pub network_caps: BTreeMap<IpNet, u32>,
+    /// Which kinds of player token may reserve seats.
+    #[serde(default)]
+    pub player_tokens: PlayerTokens,
+    /// The keys of the studio's login service, by which signed player tokens are checked.
+    #[serde(default)]
+    pub player_keys: Vec<PlayerKey>,
+    /// The most seats that the anonymous players at one address may hold.
+    #[serde(default = "default_seats_per_address")]
+    pub max_seats_per_address: u32,
     /// The list answers 404, and heartbeats 403.
     pub disabled: bool,
     /// Seconds since 1970.
     pub created_at: u64,
+}
+
+fn default_seats_per_address() -> u32 {
+    32
+}
+
+/// Which kinds of player token an app takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub enum PlayerTokens {
+    /// Those that the service gives to anyone.
+    Anonymous,
+    /// Those that the studio's login service signs.
+    Signed,
+    /// Either.
+    Both,
+    /// None. An app has this if it was made before there were player tokens.
+    #[default]
+    Off,
+}
+
+/// A public key that signs player tokens.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct PlayerKey {
+    /// What a token's header calls it.
+    pub kid: String,
+    /// A P-256 public key, as `-----BEGIN PUBLIC KEY-----` text.
+    pub pem: String,
+}
+
+/// A key to add.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct NewPlayerKey {
+    /// What a token's header calls it; by default a name made from the key.
+    #[serde(default)]
+    pub kid: Option<String>,
+    /// A P-256 public key, as `-----BEGIN PUBLIC KEY-----` text.
+    pub pem: String,
 }
 
 impl App {
@@ -62,6 +114,9 @@ impl App {
             max_per_address: 10,
             max_players: Some(128),
             network_caps: BTreeMap::new(),
+            player_tokens: PlayerTokens::Anonymous,
+            player_keys: Vec::new(),
+            max_seats_per_address: default_seats_per_address(),
             disabled: false,
             created_at,
         }
@@ -91,6 +146,9 @@ impl App {
         self.allow_private = change.allow_private.unwrap_or(self.allow_private);
         self.max_servers = change.max_servers.unwrap_or(self.max_servers);
         self.max_per_address = change.max_per_address.unwrap_or(self.max_per_address);
+        self.player_tokens = change.player_tokens.unwrap_or(self.player_tokens);
+        self.max_seats_per_address =
+            change.max_seats_per_address.unwrap_or(self.max_seats_per_address);
         self.disabled = change.disabled.unwrap_or(self.disabled);
         for (network, cap) in change.network_caps {
             let network = parse_network(&network).ok_or_else(|| {
@@ -123,6 +181,11 @@ impl App {
         if self.max_players.is_some_and(|most| !(1..=Heartbeat::MAX_COUNT).contains(&most)) {
             return Err(Invalid::new("maxPlayers", "must be from 1 to 1000000, or 0 for no limit"));
         }
+        if self.player_keys.len() > MAX_PLAYER_KEYS {
+            return Err(Invalid::new("playerKeys", "must be at most 8: remove an old one first"));
+        }
+        self.player_keys.iter().try_for_each(|key| validate_label("kid", &key.kid, 100))?;
+        validate_cap("maxSeatsPerAddress", self.max_seats_per_address)?;
         validate_cap("maxServers", self.max_servers)?;
         validate_cap("maxPerAddress", self.max_per_address)?;
         self.network_caps.values().try_for_each(|&cap| validate_cap("networkCaps", cap))
@@ -179,6 +242,11 @@ pub struct AppChange {
     pub max_players: Option<u32>,
     /// Caps to set by network, or to remove with `null`.
     pub network_caps: BTreeMap<String, Option<u32>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub player_tokens: Option<PlayerTokens>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 100000000))]
+    pub max_seats_per_address: Option<u32>,
     pub disabled: Option<bool>,
 }
 
@@ -223,6 +291,9 @@ pub struct Token {
     pub token_id: String,
     /// Becomes `meta.location` of every server that uses the token.
     pub location: Option<String>,
+    /// What it may do.
+    #[serde(default)]
+    pub scope: TokenScope,
     /// It is not shipped in the game, and so acts in an open app as it would in a closed one.
     #[serde(default)]
     pub trusted: bool,
@@ -238,14 +309,29 @@ pub struct Token {
     pub created_at: u64,
 }
 
+/// What a token may do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub enum TokenScope {
+    /// List servers, and verify their players' reservations.
+    #[default]
+    Heartbeat,
+    /// Reserve seats for anyone, as a studio's backend does.
+    Allocate,
+    /// All of that.
+    Both,
+}
+
 impl Token {
     /// The token that `request` asks for. A tag makes it trusted.
     pub fn new(token_id: String, request: NewToken, created_at: u64) -> Self {
-        let NewToken { location, trusted, mut tags, label } = request;
+        let NewToken { location, scope, trusted, mut tags, label } = request;
         tags.sort_unstable();
         tags.dedup();
         let trusted = trusted || !tags.is_empty();
-        Self { token_id, location, trusted, tags, label, revoked: false, created_at }
+        let scope = scope.unwrap_or_default();
+        Self { token_id, location, scope, trusted, tags, label, revoked: false, created_at }
     }
 
     /// The first rule that this token breaks.
@@ -271,6 +357,9 @@ impl Token {
 pub struct NewToken {
     /// The id of a known location.
     pub location: Option<String>,
+    /// What it may do; by default `heartbeat`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<TokenScope>,
     /// Whether it is kept from players, and may do in an open app all that it could in a closed one.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub trusted: bool,

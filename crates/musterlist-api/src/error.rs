@@ -24,6 +24,7 @@ impl Invalid {
 /// The body of every answer that is not a success.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct ErrorBody {
     /// Always `true`.
     pub error: bool,
@@ -35,6 +36,19 @@ pub struct ErrorBody {
     /// The cap that was reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<u32>,
+    /// With `too_many_reservations`: how much of `limit` is in use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub active: Option<u32>,
+    /// With `no_seats` from one server: how many it has left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub available: Option<u32>,
+}
+
+impl ErrorBody {
+    /// A refusal with only a message.
+    pub fn new(message: String) -> Self {
+        Self { error: true, message, reason: None, limit: None, active: None, available: None }
+    }
 }
 
 /// The values of [`ErrorBody::reason`].
@@ -49,4 +63,18 @@ pub mod reason {
     pub const NOT_OWNER: &str = "not_owner";
     /// 403: the server id or the address is banned.
     pub const BANNED: &str = "banned";
+    /// 409: the server has no room for the party or, in a quick-join, none has.
+    pub const NO_SEATS: &str = "no_seats";
+    /// 409: the player, or the anonymous players at this address, hold as much as they may.
+    pub const TOO_MANY_RESERVATIONS: &str = "too_many_reservations";
+    /// 409: somebody else has used this reservation id.
+    pub const RESERVATION_ID_TAKEN: &str = "reservation_id_taken";
+    /// 403: the app takes no anonymous player tokens.
+    pub const ANONYMOUS_TOKENS_DISABLED: &str = "anonymous_tokens_disabled";
+    /// 403: the app takes no signed player tokens.
+    pub const SIGNED_TOKENS_DISABLED: &str = "signed_tokens_disabled";
+    /// 400: a quick-join has more than 32 latencies.
+    pub const TOO_MANY_LATENCY_ENTRIES: &str = "too_many_latency_entries";
+    /// 400: a quick-join has `maxLatencyMs` and no `latency`.
+    pub const MAX_LATENCY_WITHOUT_MAP: &str = "max_latency_without_map";
 }

@@ -1,16 +1,16 @@
 //! What a game server sends to be listed, and what it is told.
 
-use std::borrow::Cow;
-use std::fmt::Display;
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::ops::{Not, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::field::{self, boolean, integer, string};
 use crate::{
     IdentityKey, Invalid, JoinCode, Meta, Row, Verdict, VerificationMode, WebSocketUrl, clean_name,
-    json, portable, text,
+    portable, text,
 };
 
 const PORTS: RangeInclusive<u16> = 1..=u16::MAX;
@@ -88,6 +88,10 @@ pub struct Heartbeat {
     /// Whether the server is in the list, or is found only by its join code.
     #[serde(default, skip_serializing_if = "Visibility::is_public")]
     pub visibility: Visibility,
+    /// For each reservation, how many of its seats are already counted in `players`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(nullable))]
+    pub seated: BTreeMap<String, u32>,
 }
 
 /// Who can find a server.
@@ -144,6 +148,7 @@ impl Heartbeat {
             verify: fields.verify,
             url: fields.url,
             visibility: fields.visibility.unwrap_or_default(),
+            seated: fields.seated.unwrap_or_default(),
         })
     }
 
@@ -204,6 +209,7 @@ pub struct HeartbeatFields {
     pub verify: Option<VerificationMode>,
     pub url: Option<String>,
     pub visibility: Option<Visibility>,
+    pub seated: Option<BTreeMap<String, u32>>,
     /// The first few names that are none of these, which may be typos.
     pub unknown: Vec<String>,
 }
@@ -214,10 +220,7 @@ impl HeartbeatFields {
         if body.len() > Heartbeat::MAX_BYTES {
             return Err(Invalid::new("the body", "must be at most 16 KiB"));
         }
-        let body = str::from_utf8(body).map_err(|_| Invalid::new("the body", "must be UTF-8"))?;
-        let members = json::members(body.trim_start_matches('\u{feff}')).map_err(|error| {
-            Invalid::new("the body", format_args!("must be a JSON object: {error}"))
-        })?;
+        let members = field::members_of_body(body)?;
         let mut fields = Self::default();
         for (key, value) in members {
             if !is_unset(&key, value) {
@@ -247,6 +250,7 @@ impl HeartbeatFields {
             "verify" => self.verify = Some(verify(value)?),
             "url" => self.url = Some(url(value)?),
             "visibility" => self.visibility = Some(visibility(value)?),
+            "seated" => self.seated = Some(seated(value)?),
             _ if self.unknown.len() < 4 => self.unknown.push(key.to_owned()),
             _ => {}
         }
@@ -270,35 +274,6 @@ pub fn is_server_id(id: &str) -> bool {
     text::is_word(id, b"._:[]-", 128)
 }
 
-fn string<'a>(field: &'static str, value: &'a RawValue) -> Result<Cow<'a, str>, Invalid> {
-    json::string(value.get()).map_err(|_| {
-        if value.get().starts_with('"') {
-            Invalid::new(field, "must be valid Unicode, with no lone surrogate")
-        } else {
-            Invalid::new(field, "must be a string")
-        }
-    })
-}
-
-/// Read as a double, since Godot and Lua write every number as one.
-fn integer<T>(field: &'static str, value: &RawValue, range: RangeInclusive<T>) -> Result<T, Invalid>
-where
-    T: TryFrom<i64> + PartialOrd + Display,
-{
-    text::decimal(value.get())
-        .filter(|&number| number as i64 as f64 == number)
-        .and_then(|number| T::try_from(number as i64).ok())
-        .filter(|number| range.contains(number))
-        .ok_or_else(|| {
-            let (least, most) = (range.start(), range.end());
-            Invalid::new(field, format_args!("must be an integer from {least} to {most}"))
-        })
-}
-
-fn boolean(field: &'static str, value: &RawValue) -> Result<bool, Invalid> {
-    value.get().parse().map_err(|_| Invalid::new(field, "must be true or false"))
-}
-
 fn verify(value: &RawValue) -> Result<VerificationMode, Invalid> {
     string("verify", value)?.parse().map_err(|invalid| Invalid { field: "verify", ..invalid })
 }
@@ -307,6 +282,11 @@ fn url(value: &RawValue) -> Result<String, Invalid> {
     let url = string("url", value)?;
     WebSocketUrl::parse(&url)?;
     Ok(url.into_owned())
+}
+
+fn seated(value: &RawValue) -> Result<BTreeMap<String, u32>, Invalid> {
+    let counts = field::object("seated", value)?.into_iter();
+    counts.map(|(id, count)| Ok((id.into_owned(), integer("seated", count, COUNTS)?))).collect()
 }
 
 /// A typo must not make a private game public, so nothing here is forgiven.

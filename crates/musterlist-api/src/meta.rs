@@ -59,8 +59,13 @@ impl Meta {
 
     /// Checks the limits and compacts `json`, which is known to be valid JSON.
     pub(crate) fn from_raw(json: &RawValue) -> Result<Self, Invalid> {
+        Self::from_raw_within(json, Self::MAX_BYTES)
+    }
+
+    /// As [`from_raw`](Self::from_raw), for an object that may have `most_bytes`.
+    pub(crate) fn from_raw_within(json: &RawValue, most_bytes: usize) -> Result<Self, Invalid> {
         let mut compact = Vec::with_capacity(json.get().len());
-        write_compact(json, 1, &mut compact)?;
+        write_compact(json, 1, most_bytes, &mut compact)?;
         match compact.as_slice() {
             // Lua and PHP cannot tell an empty table from an empty array.
             b"[]" => Ok(Self::default()),
@@ -112,7 +117,7 @@ pub enum MetaValue<'a> {
 }
 
 impl<'a> MetaValue<'a> {
-    fn of(raw: &'a RawValue) -> Option<Self> {
+    pub(crate) fn of(raw: &'a RawValue) -> Option<Self> {
         let json = raw.get();
         match json.as_bytes().first()? {
             b'"' => json::string(json).ok().map(Self::String),
@@ -157,14 +162,19 @@ fn set<'a>(members: &mut json::Members<'a>, key: Cow<'a, str>, value: &'a RawVal
 }
 
 /// Writes `value` with no white space, and with only the escapes that JSON demands.
-fn write_compact(value: &RawValue, depth: usize, out: &mut Vec<u8>) -> Result<(), Invalid> {
+fn write_compact(
+    value: &RawValue,
+    depth: usize,
+    most_bytes: usize,
+    out: &mut Vec<u8>,
+) -> Result<(), Invalid> {
     let json = value.get();
     match json.as_bytes().first() {
         Some(b'{' | b'[') if depth > Meta::MAX_DEPTH => {
             let rule = format_args!("must be at most {} levels deep", Meta::MAX_DEPTH);
             return Err(Invalid::new("meta", rule));
         }
-        Some(b'{') => write_object(json, depth, out)?,
+        Some(b'{') => write_object(json, depth, most_bytes, out)?,
         Some(b'[') => {
             out.push(b'[');
             let items: Vec<&RawValue> = serde_json::from_str(json).map_err(not_unicode)?;
@@ -172,7 +182,7 @@ fn write_compact(value: &RawValue, depth: usize, out: &mut Vec<u8>) -> Result<()
                 if position > 0 {
                     out.push(b',');
                 }
-                write_compact(item, depth + 1, out)?;
+                write_compact(item, depth + 1, most_bytes, out)?;
             }
             out.push(b']');
         }
@@ -187,17 +197,22 @@ fn write_compact(value: &RawValue, depth: usize, out: &mut Vec<u8>) -> Result<()
         }
         _ => out.extend_from_slice(json.as_bytes()),
     }
-    if out.len() > Meta::MAX_BYTES { Err(too_large()) } else { Ok(()) }
+    if out.len() > most_bytes { Err(too_large(most_bytes)) } else { Ok(()) }
 }
 
-fn write_object(json: &str, depth: usize, out: &mut Vec<u8>) -> Result<(), Invalid> {
+fn write_object(
+    json: &str,
+    depth: usize,
+    most_bytes: usize,
+    out: &mut Vec<u8>,
+) -> Result<(), Invalid> {
     const SHORTEST_MEMBER: usize = r#""":0,"#.len();
     let sent = json::members(json).map_err(not_unicode)?;
     let mut members = Vec::with_capacity(sent.len());
     for (key, value) in sent {
         set(&mut members, key, value);
-        if members.len() > Meta::MAX_BYTES / SHORTEST_MEMBER {
-            return Err(too_large());
+        if members.len() > most_bytes / SHORTEST_MEMBER {
+            return Err(too_large(most_bytes));
         }
     }
     out.push(b'{');
@@ -208,14 +223,14 @@ fn write_object(json: &str, depth: usize, out: &mut Vec<u8>) -> Result<(), Inval
         portable::check_key(&key)?;
         serde_json::to_writer(&mut *out, &key).map_err(not_unicode)?;
         out.push(b':');
-        write_compact(value, depth + 1, out)?;
+        write_compact(value, depth + 1, most_bytes, out)?;
     }
     out.push(b'}');
     Ok(())
 }
 
-fn too_large() -> Invalid {
-    Invalid::new("meta", format_args!("must be at most {} bytes as compact JSON", Meta::MAX_BYTES))
+fn too_large(most_bytes: usize) -> Invalid {
+    Invalid::new("meta", format_args!("must be at most {most_bytes} bytes as compact JSON"))
 }
 
 /// The syntax has been checked, so only an escape can still be wrong.

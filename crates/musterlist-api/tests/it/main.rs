@@ -7,6 +7,7 @@ mod list;
 mod minecraft;
 mod names;
 mod query;
+mod seats;
 
 /// Property tests are seeded, so that a failure repeats.
 fn seeded() -> proptest::test_runner::Config {
