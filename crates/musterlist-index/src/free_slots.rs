@@ -14,6 +14,10 @@ pub(crate) struct FreeSlots {
 }
 
 impl FreeSlots {
+    pub(crate) fn get(&self, row_id: u32) -> u32 {
+        self.counts.get(row_id as usize).copied().unwrap_or(0)
+    }
+
     pub(crate) fn set(&mut self, row_id: u32, free: u32) {
         let position = row_id as usize;
         if position >= self.counts.len() {

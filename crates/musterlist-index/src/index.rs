@@ -1,5 +1,6 @@
 //! The index as its users see it: writes, totals and queries.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
@@ -25,6 +26,8 @@ pub enum Scope {
     Hidden,
     /// Both listed and hidden servers.
     All,
+    /// The listed servers with at least this many [free seats](Index::set_free_seats).
+    Seating(NonZeroU32),
 }
 
 /// An index's totals.
@@ -113,6 +116,15 @@ impl Index {
             self.store.note_change(row_id);
             self.count(row_id, listed);
         }
+    }
+
+    /// Says how many seats a quick-join may take on a server. Every new row needs this.
+    pub fn set_free_seats(&mut self, RowId(row_id): RowId, seats: u32) {
+        // A query under way has dropped the row if it had too few.
+        if seats > self.store.free_seats.get(row_id) {
+            self.store.note_change(row_id);
+        }
+        self.store.free_seats.set(row_id, seats);
     }
 
     /// Removes a server. Its row id may be used again once the row has been compacted.
@@ -290,7 +302,7 @@ impl Index {
 
     /// Which rows of one partition are in `scope`: `None` for none, and `Some(None)` for all.
     pub(crate) fn rows_in_scope(&self, listed: bool, scope: Scope) -> Option<Option<FixedBitSet>> {
-        if self.marks.is_empty() {
+        if self.marks.is_empty() && !(listed && matches!(scope, Scope::Seating(_))) {
             return scope.includes(listed).then_some(None);
         }
         let mut rows = self.partition(listed).members.clone();
@@ -300,6 +312,9 @@ impl Index {
             rows.intersect_with(self.marks.misplaced());
         } else if !scope.includes(!listed) {
             rows.difference_with(self.marks.misplaced());
+        }
+        if let Scope::Seating(party) = scope {
+            self.store.free_seats.retain_fitting(party.get(), &mut rows);
         }
         (!rows.is_clear()).then_some(Some(rows))
     }
@@ -316,7 +331,7 @@ impl Index {
 impl Scope {
     /// Whether this has the servers that are `listed`, or those that are not.
     pub(crate) fn includes(self, listed: bool) -> bool {
-        self == Self::All || listed == (self == Self::Listed)
+        self == Self::All || listed == (self != Self::Hidden)
     }
 }
 

@@ -20,6 +20,8 @@ pub(crate) struct RowStore {
     pub(crate) players: Vec<u32>,
     pub(crate) updated_at: Vec<u64>,
     pub(crate) free_slots: FreeSlots,
+    /// What a quick-join may take, which the rows do not show.
+    pub(crate) free_seats: FreeSlots,
     pub(crate) addresses: Addresses,
     pub(crate) tags: Tags,
     /// Empty in a free row.

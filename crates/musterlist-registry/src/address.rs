@@ -1,7 +1,6 @@
 //! Which addresses may be listed and probed, and which of them count as one sender.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry::Occupied;
 use std::iter;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -118,25 +117,34 @@ pub struct SenderCounts(HashMap<IpNet, u32>);
 impl SenderCounts {
     /// The limit that leaves no room for one more from `ip`, where a sender may hold `limit`.
     pub fn reached(&self, ip: IpAddr, limit: u32) -> Option<u32> {
-        let mut limits = networks(ip).zip([limit, limit.saturating_mul(SITE_FACTOR)]);
-        limits.find(|(network, limit)| self.0.get(network) >= Some(limit)).map(|(_, limit)| limit)
+        self.exceeded_by(1, ip, limit).map(|(limit, _)| limit)
+    }
+
+    /// The limit that leaves no room for `more` from `ip`, and how much of it is in use.
+    pub(crate) fn exceeded_by(&self, more: u32, ip: IpAddr, limit: u32) -> Option<(u32, u32)> {
+        let limits = networks(ip).zip([limit, limit.saturating_mul(SITE_FACTOR)]);
+        let mut counts =
+            limits.map(|(network, limit)| (limit, self.0.get(&network).copied().unwrap_or(0)));
+        counts.find(|(limit, count)| count.saturating_add(more) > *limit)
     }
 
     /// Counts one more for `ip`.
     pub fn add(&mut self, ip: IpAddr) {
-        for network in networks(ip) {
-            *self.0.entry(network).or_default() += 1;
-        }
+        self.change(ip, 0, 1);
     }
 
     /// Counts one less for `ip`.
     pub fn remove(&mut self, ip: IpAddr) {
+        self.change(ip, 1, 0);
+    }
+
+    /// Counts `new` for `ip` in the place of `old`.
+    pub(crate) fn change(&mut self, ip: IpAddr, old: u32, new: u32) {
         for network in networks(ip) {
-            if let Occupied(mut count) = self.0.entry(network) {
-                *count.get_mut() -= 1;
-                if *count.get() == 0 {
-                    count.remove();
-                }
+            let count = self.0.entry(network).or_default();
+            *count = (*count + new).saturating_sub(old);
+            if *count == 0 {
+                self.0.remove(&network);
             }
         }
     }

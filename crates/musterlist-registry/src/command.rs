@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use musterlist_api::Family;
+use musterlist_api::{Family, JoinCode};
 use serde::{Deserialize, Serialize};
 
 use crate::listing::{Acceptance, Listing};
 use crate::moment::Moment;
 use crate::probe::{Lease, ProbeFailure};
+use crate::reservation::{Arrival, Requester, SeatRequest};
 use crate::rules::Rules;
 use crate::sender::Sender;
 use crate::violation::Violation;
@@ -64,17 +65,47 @@ pub enum Command {
         /// A random number, which spreads the next rounds of servers that came together.
         jitter: u16,
     },
-    /// Expires a bounded number of entries, and moves a sweep on by a bounded number.
+    /// Expires a bounded number of entries and of holds, and moves a sweep on by a bounded number.
     Tick,
     /// Lets nothing expire for a while, since hosts have had no way to report.
     Resume {
         /// How long.
         grace: Duration,
     },
+    /// Holds all of a party's seats on one server, or none.
+    Reserve {
+        /// Who asks for what.
+        request: SeatRequest,
+        /// Where.
+        server: ServerChoice,
+    },
+    /// Ends a hold before its time.
+    Release {
+        /// The reservation's id.
+        id: String,
+        /// Who asks.
+        requester: Requester,
+    },
+    /// Gives a player one of a hold's seats, unless they have one.
+    Admit(Arrival),
     /// Puts new rules in force, and starts the sweep that brings every entry in line with them.
     /// It is never in a log, where a change of the catalog stands for it.
     #[serde(skip)]
     SetRules(Rules),
+}
+
+/// Where a [`Command::Reserve`] looks for seats.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ServerChoice {
+    /// On this server.
+    Named {
+        /// Its id.
+        server_id: String,
+        /// Its code, which is needed if it is unlisted.
+        join_code: Option<JoinCode>,
+    },
+    /// On the first of these that is listed and has room.
+    FirstOf(Vec<String>),
 }
 
 /// All that came of a command.
@@ -96,9 +127,11 @@ pub enum Reply {
     ListingNeeded,
     /// The `ClaimProbe` was the first.
     Claimed(Lease),
-    /// The `Delist`, `Verdict`, `Tick`, `Resume` or `SetRules` was made.
+    /// The `Reserve` repeats one that was granted before, and holds nothing more.
+    Replayed,
+    /// Any other command has had its effect.
     Done,
-    /// There was no such entry to delist, no round to claim, or no such lease.
+    /// There was no such entry to delist, round to claim, lease, hold to release or seat to take.
     Absent,
 }
 

@@ -18,6 +18,8 @@ use crate::sender::{SecretHash, Sender};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Entry {
+    /// No other entry of the app has had this number. Holds name their server by it.
+    pub(crate) number: u64,
     /// The secret of the last heartbeat.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     secret: Option<SecretHash>,
@@ -34,6 +36,9 @@ pub(crate) struct Entry {
     /// A snapshot leaves this out, since the row has it.
     #[serde(skip)]
     pub(crate) capacity: Capacity,
+    /// The seats that are held and not seated. A snapshot leaves this out, since the holds have it.
+    #[serde(skip)]
+    pub(crate) held: u32,
     pub(crate) heard_at: Moment,
     /// The revision of the rules that the entry was last brought in line with.
     pub(crate) revision: u32,
@@ -56,6 +61,8 @@ struct Extras {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Capacity {
     pub(crate) max_players: u32,
+    pub(crate) free_slots: u32,
+    pub(crate) is_unlimited: bool,
     /// Whether every place is taken, which a locked server's need not be.
     pub(crate) is_full: bool,
 }
@@ -64,6 +71,8 @@ impl Capacity {
     pub(crate) fn of(row: &Row) -> Self {
         Self {
             max_players: row.max_players,
+            free_slots: row.free_slots(),
+            is_unlimited: row.unlimited,
             is_full: !row.unlimited && row.players >= row.max_players,
         }
     }
@@ -136,8 +145,9 @@ impl ShownAddresses {
 }
 
 impl Entry {
-    /// The entry of a heartbeat, with just that heartbeat's address and no join code.
+    /// The entry of a heartbeat, with just that heartbeat's address, no join code and no holds.
     pub(crate) fn new(
+        number: u64,
         listing: &Listing,
         mode: VerificationMode,
         endpoint: Endpoint,
@@ -146,6 +156,8 @@ impl Entry {
     ) -> Self {
         let url = listing.row.url.clone();
         Self {
+            number,
+            held: 0,
             secret: listing.sender.secret,
             is_trusted: listing.sender.is_trusted,
             visibility: listing.visibility,
@@ -232,6 +244,32 @@ impl Entry {
         }
     }
 
+    /// How many more seats can be held.
+    pub(crate) fn free_seats(&self) -> u32 {
+        let Capacity { free_slots, is_unlimited, .. } = self.capacity;
+        if is_unlimited { free_slots } else { free_slots.saturating_sub(self.held) }
+    }
+
+    /// How many of those a quick-join may take. In an open app anyone could claim endless room.
+    pub(crate) fn seats_for_quick_join(&self, is_open: bool) -> u32 {
+        if is_open && self.capacity.is_unlimited && !self.is_trusted {
+            0
+        } else {
+            self.free_seats()
+        }
+    }
+
+    /// Whether a player can find the server, in the list or by this code.
+    pub(crate) fn is_found_with(&self, join_code: Option<JoinCode>) -> bool {
+        self.is_listed()
+            || self.is_reachable() && join_code.is_some() && join_code == self.join_code()
+    }
+
+    /// Whether the entry has no secret, or has this one.
+    pub(crate) fn opens_to(&self, secret: Option<SecretHash>) -> bool {
+        self.secret.is_none() || self.secret == secret
+    }
+
     /// Whether `sender` has shown the entry's own secret.
     pub(crate) fn has_secret_of(&self, sender: Sender) -> bool {
         self.secret.is_some() && self.secret == sender.secret
@@ -264,6 +302,7 @@ impl Entry {
     /// A hash that is the same on any machine. What a heartbeat alone decides is in its digest.
     pub(crate) fn hash(&self) -> u64 {
         let words = [
+            self.number,
             self.heard_at.0,
             u64::from(self.revision) << 32 | self.mode as u64,
             self.join_code().map_or(u64::MAX, JoinCode::to_bits),

@@ -1,5 +1,6 @@
 //! A heartbeat, turned into what the registry stores, and its answer.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::time::Duration;
@@ -34,6 +35,8 @@ pub struct Listing {
     pub visibility: Visibility,
     /// The life that it asks for, in seconds.
     pub ttl: Option<u32>,
+    /// For each reservation, how many of its seats are among the row's `players`.
+    pub seated: BTreeMap<String, u32>,
     /// A hash of all that the row and the fields above were made from, by which an unchanged
     /// heartbeat is known. It is the same for a host's two families if their bodies are.
     pub digest: u64,
@@ -66,6 +69,7 @@ impl Listing {
             verify: None,
             visibility,
             ttl: None,
+            seated: BTreeMap::new(),
             digest,
             moved_from: None,
         }
@@ -104,10 +108,11 @@ impl Listing {
         }
         let query_port = heartbeat.query_port.and_then(NonZeroU16::new);
         let Heartbeat { verify, visibility, ttl, .. } = heartbeat;
+        let seated = std::mem::take(&mut heartbeat.seated);
         let mut row = heartbeat.into_row(sender.source);
         row.tags = token.map(|token| token.tags.clone()).unwrap_or_default();
         let digest = digest(body, location, &row);
-        Ok(Self { row, sender, query_port, verify, visibility, ttl, digest, moved_from })
+        Ok(Self { row, sender, query_port, verify, visibility, ttl, seated, digest, moved_from })
     }
 
     /// Where this server is probed.

@@ -1,6 +1,6 @@
 //! The state machine, with every rule that depends on what is live.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
 use std::ops::Bound;
 use std::time::Duration;
@@ -11,12 +11,14 @@ use musterlist_index::{Index, RowId};
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::command::{Command, Event, Outcome, Removal, Reply};
+use crate::command::{Command, Event, Outcome, Removal, Reply, ServerChoice};
 use crate::entry::{Endpoint, Entry};
 use crate::listing::{Acceptance, Listing, NO_DIGEST};
 use crate::moment::Moment;
 use crate::owners::Holder;
 use crate::probe::{DueProbe, Lease, ProbeFailure, Probing, Reachability};
+use crate::reservation::{Admission, Arrival, Reservation, SeatRequest};
+use crate::reservations::Reservations;
 use crate::room::Room;
 use crate::rules::Rules;
 use crate::sender::Sender;
@@ -30,6 +32,10 @@ use crate::violation::Violation;
 const ENTRIES_A_TICK: usize = 1024;
 /// An entry with two addresses counts as this many, since its row may have to be written anew.
 const WEIGHT_OF_TWO_ADDRESSES: usize = 16;
+/// How many holds one tick ends or forgets, and how many a request for seats does first, so that it
+/// is seldom refused for a hold that is overdue.
+const HOLDS_A_TICK: usize = 512;
+const HOLDS_A_REQUEST: usize = 32;
 /// A command other than a tick marks at most this many rows, and compacts as many.
 const COMPACTED_A_COMMAND: usize = 3;
 
@@ -50,6 +56,7 @@ pub struct Registry {
     rules: Rules,
     state: RegistryState,
     table: Table,
+    reservations: Reservations,
     /// The events of the command that is being applied.
     events: Vec<Event>,
 }
@@ -81,8 +88,20 @@ impl Registry {
             Command::Verdict { server_id, lease_end, failure, jitter } => Ok(self
                 .finish_probe(server_id, *lease_end, *failure, *jitter)
                 .unwrap_or(Reply::Absent)),
+            Command::Reserve { request, server } => self.reserve(request, server),
+            Command::Release { id, requester } => Ok(done_if(self.reservations.release(
+                id,
+                requester,
+                self.state.now,
+                &mut self.table,
+            ))),
+            Command::Admit(arrival) => {
+                self.live(&arrival.server_id);
+                Ok(done_if(self.reservations.admit(arrival, self.state.now, &mut self.table)))
+            }
             Command::Tick => {
                 self.expire();
+                self.reservations.tidy(self.state.now, HOLDS_A_TICK, &mut self.table);
                 self.sweep();
                 Ok(Reply::Done)
             }
@@ -106,9 +125,10 @@ impl Registry {
         self.table.compact(rows);
     }
 
-    /// Forgets every server. It reads none of them, so it is safe after a panic in `apply`.
+    /// Forgets every server and hold. It reads none of them, so it is safe after a panic in `apply`.
     pub fn clear(&mut self) {
         self.table.clear();
+        self.reservations = Reservations::default();
         self.table.reset_owners(self.state.open_since());
         self.state.swept_to = None;
         self.events.clear();
@@ -144,7 +164,9 @@ impl Registry {
             endpoint.probing = unmoved.probing.after_heartbeat(now);
             endpoint.serial = unmoved.serial;
         }
-        let mut entry = Entry::new(listing, room.mode, endpoint, now, self.state.revision);
+        let number = old.as_ref().map_or_else(|| self.next_entry_number(), |old| old.number);
+        let mut entry = Entry::new(number, listing, room.mode, endpoint, now, self.state.revision);
+        entry.held = old.as_ref().map_or(0, |old| old.held);
 
         // With the entry's own secret, an address of the other family stays beside this one.
         let own = old.as_ref().filter(|old| old.has_secret_of(listing.sender));
@@ -173,6 +195,7 @@ impl Registry {
         let has_moved = |previous: &SocketAddr| *previous != listing.row.address();
         let reply = self.accepted(&entry, &endpoint, previous_address.filter(has_moved));
         self.table.put(room.own, &listing.row, entry);
+        self.reservations.set_seated(number, &listing.seated, listing.row.players, &mut self.table);
         Ok(reply)
     }
 
@@ -241,6 +264,11 @@ impl Registry {
         self.state.last_serial
     }
 
+    fn next_entry_number(&mut self) -> u64 {
+        self.state.last_entry_number = self.state.last_entry_number.wrapping_add(1);
+        self.state.last_entry_number
+    }
+
     fn unused_join_code(&self, random: u64) -> JoinCode {
         let mut code = JoinCode::from_bits(random);
         while self.table.with_join_code(code).is_some() {
@@ -260,6 +288,7 @@ impl Registry {
     }
 
     fn remove(&mut self, row_id: RowId, cause: Removal) {
+        self.reservations.orphan(self.table.entry(row_id).number);
         self.table.remove(row_id);
         self.events.push(Event::Removed(cause));
     }
@@ -270,6 +299,44 @@ impl Registry {
             Some(entry) => self.table.update(row_id, entry),
             None => self.remove(row_id, cause),
         }
+    }
+
+    fn reserve(
+        &mut self,
+        request: &SeatRequest,
+        server: &ServerChoice,
+    ) -> Result<Reply, Violation> {
+        let now = self.state.now;
+        self.reservations.tidy(now, HOLDS_A_REQUEST, &mut self.table);
+        if self.reservations.is_replay(request, now)? {
+            return Ok(Reply::Replayed);
+        }
+        let found = match server {
+            ServerChoice::Named { server_id, join_code } => {
+                let row_id = self
+                    .live(server_id)
+                    .filter(|&row_id| self.table.entry(row_id).is_found_with(*join_code));
+                let row_id = row_id.ok_or(Violation::NoSuchServer)?;
+                let free = self.table.entry(row_id).free_seats();
+                if free >= request.seats { Ok(row_id) } else { Err(Some(free)) }
+            }
+            ServerChoice::FirstOf(ids) => {
+                ids.iter().find_map(|id| self.with_room(id, request.seats)).ok_or(None)
+            }
+        };
+        // A player at a cap would be refused by any server, and so must not be sent on to another.
+        self.reservations.check_caps(request, &self.rules.app)?;
+        let row_id = found.map_err(Violation::NoSeats)?;
+        self.reservations.grant(request, row_id, now, &self.rules.app, &mut self.table)?;
+        Ok(Reply::Done)
+    }
+
+    /// The row of a server, if a quick-join may take `seats` on it.
+    fn with_room(&mut self, server_id: &str, seats: u32) -> Option<RowId> {
+        let row_id = self.live(server_id)?;
+        let entry = self.table.entry(row_id);
+        (entry.is_listed() && entry.seats_for_quick_join(self.state.is_open) >= seats)
+            .then_some(row_id)
     }
 
     fn claim_probe(&mut self, server_id: &str, family: Family) -> Option<Lease> {
@@ -442,6 +509,10 @@ impl Registry {
     }
 }
 
+fn done_if(had_effect: bool) -> Reply {
+    if had_effect { Reply::Done } else { Reply::Absent }
+}
+
 /// Questions.
 impl Registry {
     /// The rules in force.
@@ -459,7 +530,13 @@ impl Registry {
         if self.is_sweeping() {
             return self.state.now;
         }
-        self.next_expiry()
+        self.next_expiry().min(self.reservations.next_deadline().max(self.state.now))
+    }
+
+    /// How many servers and reservations a snapshot would have.
+    pub fn snapshot_len(&self) -> usize {
+        let counts = self.index().counts();
+        (counts.listed + counts.hidden) as usize + self.reservations.len()
     }
 
     /// Whether some entries have yet to be brought in line with the last change of the rules.
@@ -524,6 +601,31 @@ impl Registry {
         self.table.with_join_code(code).filter(|&row_id| self.table.entry(row_id).is_reachable())
     }
 
+    /// The reservation with this id, if it is remembered at `now`, and the row of its server if it
+    /// still holds its seats there.
+    pub fn reservation(&self, id: &str, now: Moment) -> Option<(&Reservation, Option<RowId>)> {
+        let reservation = self.reservations.find(id, now)?;
+        Some((reservation, Reservations::holding_row(reservation, now, &self.table)))
+    }
+
+    /// What a [`Command::Admit`] would find at `now`.
+    pub fn admission(&self, arrival: &Arrival, now: Moment) -> Admission {
+        self.reservations.admission(arrival, now, &self.table)
+    }
+
+    /// The address of a live server that suits a player who has only `family`, if that is given.
+    pub fn address_of(&self, row_id: RowId, family: Option<Family>) -> SocketAddr {
+        let entry = self.table.entry(row_id);
+        let suitable =
+            family.and_then(|family| entry.endpoint(family)).filter(Endpoint::is_reachable);
+        suitable.unwrap_or(*entry.main_endpoint()).target.game_address()
+    }
+
+    /// Where a live server's heartbeats come from.
+    pub(crate) fn source_of(&self, row_id: RowId) -> IpAddr {
+        self.table.entry(row_id).main_endpoint().source
+    }
+
     /// A live server as its operator sees it at `now`.
     pub fn describe(&self, row_id: RowId, now: Moment) -> Option<LiveServer> {
         let entry = self.table.get(row_id)?;
@@ -542,11 +644,14 @@ impl Registry {
         })
     }
 
-    /// A hash of the state and of every entry, which is kept up to date and so costs little. Two
+    /// A hash of the state, every entry and every hold, which is kept up to date and so costs little. Two
     /// registries of one app that have applied the same commands have the same, on any machine.
     pub fn hash(&self) -> u64 {
         let public_id = self.rules.app.public_id.as_bytes();
-        self.state.hash(xxh3_64_with_seed(public_id, self.table.hash()))
+        self.state.hash(xxh3_64_with_seed(
+            public_id,
+            self.table.hash().wrapping_add(self.reservations.hash()),
+        ))
     }
 }
 
@@ -556,6 +661,7 @@ impl Registry {
     /// Starts a snapshot in place of any other, and returns its first part.
     pub fn begin_snapshot(&mut self) -> RegistryState {
         self.table.begin_snapshot();
+        self.reservations.begin_snapshot();
         self.state.clone()
     }
 
@@ -565,9 +671,16 @@ impl Registry {
         self.table.read_snapshot(most)
     }
 
+    /// Up to `most` more of the snapshot's reservations, which come after its entries. They end as
+    /// those do.
+    pub fn read_snapshot_reservations(&mut self, most: usize) -> Option<Vec<Reservation>> {
+        self.reservations.read_snapshot(most)
+    }
+
     /// Frees what is kept for the snapshot, whether or not all of it was read.
     pub fn end_snapshot(&mut self) {
         self.table.end_snapshot();
+        self.reservations.end_snapshot();
     }
 }
 
@@ -580,13 +693,24 @@ impl Restorer {
     pub fn new(rules: Rules, state: RegistryState) -> Self {
         let mut table = Table::default();
         table.reset_owners(state.open_since());
-        Self(Registry { rules, state, table, events: Vec::new() })
+        Self(Registry {
+            rules,
+            state,
+            table,
+            reservations: Reservations::default(),
+            events: Vec::new(),
+        })
     }
 
     /// Adds one of the snapshot's entries.
     pub fn add(&mut self, saved: SavedEntry) {
         let (row, entry) = saved.into_parts();
         self.0.table.put(None, &row, entry);
+    }
+
+    /// Adds one of the snapshot's reservations, once all of its entries have been added.
+    pub fn add_reservation(&mut self, reservation: Reservation) {
+        self.0.reservations.restore(reservation, &mut self.0.table);
     }
 
     /// Adds a server from a store that kept only its last heartbeat, and what probes by `mode` had
@@ -603,7 +727,8 @@ impl Restorer {
         let mut endpoint = registry.new_endpoint(listing, mode, heard_at + life);
         // The digest is as good as a random number for spreading the rounds.
         endpoint.probing = Probing::spread(reachability, registry.state.now, listing.digest as u16);
-        let entry = Entry::new(listing, mode, endpoint, heard_at, registry.state.revision);
+        let number = registry.next_entry_number();
+        let entry = Entry::new(number, listing, mode, endpoint, heard_at, registry.state.revision);
         registry.table.put(None, &listing.row, entry);
     }
 

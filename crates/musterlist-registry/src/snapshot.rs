@@ -17,6 +17,7 @@ pub struct RegistryState {
     /// Nothing expires before this.
     pub(crate) grace_until: Moment,
     pub(crate) last_serial: u32,
+    pub(crate) last_entry_number: u64,
     pub(crate) is_open: bool,
     /// Counts the changes of `is_open`. An entry from before the last is not yet among the owners.
     pub(crate) revision: u32,
@@ -27,7 +28,15 @@ pub struct RegistryState {
 impl RegistryState {
     /// The state of a closed app at `now`.
     pub fn new(now: Moment) -> Self {
-        Self { now, grace_until: now, last_serial: 0, is_open: false, revision: 0, swept_to: None }
+        Self {
+            now,
+            grace_until: now,
+            last_serial: 0,
+            last_entry_number: 0,
+            is_open: false,
+            revision: 0,
+            swept_to: None,
+        }
     }
 
     /// The revision that made the app open, if it is.
@@ -41,6 +50,7 @@ impl RegistryState {
             self.now.0,
             self.grace_until.0,
             u64::from(self.last_serial) << 32 | u64::from(self.revision),
+            self.last_entry_number,
             self.is_open.into(),
             self.swept_to.as_ref().map_or(0, |id| xxh3_64_with_seed(id.as_bytes(), 0)),
         ];

@@ -115,6 +115,14 @@ impl Table {
         self.set(row_id, Some(entry));
     }
 
+    /// Changes how many of a live server's seats are held.
+    pub(crate) fn set_held(&mut self, row_id: RowId, held: u32) {
+        if let Some(entry) = &mut self.entries[row_id.0 as usize] {
+            entry.held = held;
+            self.index.set_free_seats(row_id, entry.seats_for_quick_join(self.owners.is_some()));
+        }
+    }
+
     pub(crate) fn remove(&mut self, row_id: RowId) {
         self.copy_for_snapshot(row_id);
         self.index.remove(row_id);
@@ -140,6 +148,9 @@ impl Table {
         let old = std::mem::replace(&mut self.entries[position], new);
         let (old, new) = (old.as_ref(), self.entries[position].as_ref());
 
+        if let Some(new) = new {
+            self.index.set_free_seats(row_id, new.seats_for_quick_join(self.owners.is_some()));
+        }
         let expiry = |endpoint: &Endpoint| Some((endpoint.expires_at, endpoint.serial, row_id));
         move_timers(&mut self.expiries, old, new, expiry);
         let probe =

@@ -37,4 +37,45 @@ pub enum Violation {
          or ask the service's operator to raise the limit for your network"
     )]
     AddressCap(u32),
+    /// No server that the player can find has this id.
+    #[error("no server that can be joined has this id; an unlisted one needs its joinCode")]
+    NoSuchServer,
+    /// The server has only this many free seats or, in a quick-join, no candidate has enough.
+    #[error("{}", match .0 {
+        Some(free) => format!("this server has only {free} free seats"),
+        None => "no server that matches has room for this party".to_owned(),
+    })]
+    NoSeats(Option<u32>),
+    /// The player has as many holds as a player may.
+    #[error(
+        "this player already has the limit of {limit} reservations: release one, or let it end"
+    )]
+    PlayerHolds {
+        /// The cap.
+        limit: u32,
+        /// How many they have.
+        active: u32,
+    },
+    /// The anonymous players at the address, or in its /48, would hold more seats than they may.
+    #[error(
+        "the anonymous players at this address, or in the network around it, hold {active} of their \
+         limit of {limit} seats (app set --max-seats-per-address)"
+    )]
+    AddressSeats {
+        /// The cap.
+        limit: u32,
+        /// How many they hold.
+        active: u32,
+    },
+    /// Somebody else has used the reservation's id.
+    #[error("somebody else has used this reservationId: choose another")]
+    ReservationIdTaken,
+    /// The app's holds take all the memory that they may.
+    #[error(
+        "this app has reached its limit of holds, which grows with --max-servers: try again soon"
+    )]
+    HoldsFull,
+    /// A quick-join has lost so many races that it gives up, though there may be room.
+    #[error("other players took every seat that was found: try again")]
+    Outraced,
 }

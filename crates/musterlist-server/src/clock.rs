@@ -47,7 +47,12 @@ impl Default for Clock {
     }
 }
 
-/// The date, in seconds since 1970. It labels things and dates the saved list, and times nothing.
+/// The date, in seconds since 1970. It labels things, and dates player tokens and the saved list.
 pub(crate) fn date() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+    date_ms() / 1000
+}
+
+/// The date, in milliseconds since 1970.
+pub(crate) fn date_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }

@@ -25,6 +25,7 @@ pub mod fuzzing;
 mod history;
 mod http;
 mod metrics;
+mod player_token;
 mod probe;
 mod rate_limiter;
 mod refusal;

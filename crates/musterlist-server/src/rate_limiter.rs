@@ -1,6 +1,7 @@
-//! Token buckets by network, in a table of bounded size.
+//! Token buckets by network or by player, in a table of bounded size.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -26,15 +27,25 @@ pub(crate) struct Allowance {
 }
 
 impl Allowance {
-    /// The refusal, if any, of one request where `limit` of `what` are allowed in a minute.
+    /// The refusal, if any, of one request where an address is allowed `limit` of `what` a minute.
     pub(crate) fn granted(self, limit: u32, what: &'static str) -> Result<(), Refusal> {
-        self.wait.map_or(Ok(()), |wait| Err(Refusal::RateLimited { what, limit, wait }))
+        self.granted_to("address", limit, what)
+    }
+
+    /// As [`granted`](Self::granted), where the limit is that of `who`.
+    pub(crate) fn granted_to(
+        self,
+        who: &'static str,
+        limit: u32,
+        what: &'static str,
+    ) -> Result<(), Refusal> {
+        self.wait.map_or(Ok(()), |wait| Err(Refusal::RateLimited { who, what, limit, wait }))
     }
 }
 
 /// A bucket is just the moment at which it will be full again.
 #[derive(Default)]
-pub(crate) struct RateLimiter(Mutex<HashMap<IpNet, Moment>>);
+pub(crate) struct RateLimiter<Key = IpNet>(Mutex<HashMap<Key, Moment>>);
 
 impl RateLimiter {
     /// Takes a token from the bucket of `ip` or its /64, and from that of its /48.
@@ -42,22 +53,24 @@ impl RateLimiter {
         self.take_from(buckets_of(ip, per_minute), now)
     }
 
-    /// Takes a token from one bucket, which nobody outside `network` can empty.
-    pub(crate) fn take_own(&self, network: IpNet, per_minute: u32, now: Moment) -> Allowance {
-        self.take_from([Some((network, per_minute)), None], now)
-    }
-
     /// What [`take`](Self::take) would answer. It takes nothing.
     pub(crate) fn peek(&self, ip: IpAddr, per_minute: u32, now: Moment) -> Allowance {
         allowance(&charges(&self.0.lock(), buckets_of(ip, per_minute), now))
     }
+}
 
-    fn take_from(&self, named: NamedBuckets, now: Moment) -> Allowance {
+impl<Key: Copy + Eq + Hash> RateLimiter<Key> {
+    /// Takes a token from one bucket, which nobody else can empty.
+    pub(crate) fn take_own(&self, key: Key, per_minute: u32, now: Moment) -> Allowance {
+        self.take_from([Some((key, per_minute)), None], now)
+    }
+
+    fn take_from(&self, named: NamedBuckets<Key>, now: Moment) -> Allowance {
         let mut buckets = self.0.lock();
         let charges = charges(&buckets, named, now);
         let allowance = allowance(&charges);
         for charge in charges.iter().flatten().filter(|_| allowance.wait.is_none()) {
-            buckets.insert(charge.network, now + charge.debt + charge.token);
+            buckets.insert(charge.key, now + charge.debt + charge.token);
         }
         allowance
     }
@@ -71,32 +84,32 @@ impl RateLimiter {
     }
 }
 
-/// The buckets that one request draws on, each by its network and with its rate a minute.
-type NamedBuckets = [Option<(IpNet, u32)>; 2];
+/// The buckets that one request draws on, each by its key and with its rate a minute.
+type NamedBuckets<Key> = [Option<(Key, u32)>; 2];
 
-fn buckets_of(ip: IpAddr, per_minute: u32) -> NamedBuckets {
+fn buckets_of(ip: IpAddr, per_minute: u32) -> NamedBuckets<IpNet> {
     let site = address::site(ip).map(|site| (site, per_minute.saturating_mul(SITE_FACTOR)));
     [Some((address::sender(ip), per_minute)), site]
 }
 
-fn charges(
-    buckets: &HashMap<IpNet, Moment>,
-    named: NamedBuckets,
+fn charges<Key: Eq + Hash>(
+    buckets: &HashMap<Key, Moment>,
+    named: NamedBuckets<Key>,
     now: Moment,
-) -> [Option<Charge>; 2] {
+) -> [Option<Charge<Key>>; 2] {
     named.map(|bucket| {
-        let (network, per_minute) = bucket?;
+        let (key, per_minute) = bucket?;
         let token = Duration::from_micros((60_000_000 / u64::from(per_minute.max(1))).max(1));
-        let full_at = match buckets.get(&network) {
+        let full_at = match buckets.get(&key) {
             Some(&full_at) => full_at.max(now),
             None if buckets.len() < MAX_BUCKETS => now,
             None => now + MINUTE,
         };
-        Some(Charge { network, token, size: token * per_minute, debt: full_at.since(now) })
+        Some(Charge { key, token, size: token * per_minute, debt: full_at.since(now) })
     })
 }
 
-fn allowance(charges: &[Option<Charge>]) -> Allowance {
+fn allowance<Key>(charges: &[Option<Charge<Key>>]) -> Allowance {
     let charges = || charges.iter().flatten();
     if let Some(wait) = charges().filter_map(Charge::wait).max() {
         let reset = charges().map(|charge| charge.debt).max().unwrap_or(wait);
@@ -113,14 +126,14 @@ fn allowance(charges: &[Option<Charge>]) -> Allowance {
 }
 
 /// A bucket measured in time: a token is how long one takes to come back.
-struct Charge {
-    network: IpNet,
+struct Charge<Key> {
+    key: Key,
     token: Duration,
     size: Duration,
     debt: Duration,
 }
 
-impl Charge {
+impl<Key> Charge<Key> {
     fn wait(&self) -> Option<Duration> {
         (self.debt + self.token).checked_sub(self.size).filter(|wait| !wait.is_zero())
     }

@@ -3,13 +3,20 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use musterlist_api::joining::BadQuickJoin;
 use musterlist_api::{ErrorBody, Invalid, reason};
 use musterlist_registry::Violation;
+
+use crate::player_token::TokenFault;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Refusal {
     #[error(transparent)]
     Invalid(#[from] Invalid),
+    #[error(transparent)]
+    BadQuickJoin(#[from] BadQuickJoin),
+    #[error(transparent)]
+    PlayerToken(#[from] TokenFault),
     /// A write broke a rule about live servers.
     #[error(transparent)]
     Violation(#[from] Violation),
@@ -20,6 +27,13 @@ pub(crate) enum Refusal {
     UnknownToken,
     #[error("this token was revoked: ask the service's operator for a new one")]
     RevokedToken,
+    #[error(
+        "this needs 'Authorization: Bearer TOKEN', with a player token or with an app's token that \
+         may allocate"
+    )]
+    NoPlayerToken,
+    #[error("this token's scope lacks {0} (token create --scope)")]
+    OutOfScope(&'static str),
     #[error("this token's app is disabled")]
     DisabledApp,
     #[error("{0}")]
@@ -29,10 +43,10 @@ pub(crate) enum Refusal {
     #[error("{0}")]
     Conflict(String),
     #[error(
-        "too many requests from this address, whose limit is {limit} {what} a minute: try again \
+        "too many requests from this {who}, whose limit is {limit} {what} a minute: try again \
          in {} s", whole_seconds(*wait)
     )]
-    RateLimited { what: &'static str, limit: u32, wait: Duration },
+    RateLimited { who: &'static str, what: &'static str, limit: u32, wait: Duration },
     #[error(
         "this address, or the network around it, has used up its share of the service's processor \
          time: try again in {} s", whole_seconds(*.0)
@@ -60,16 +74,26 @@ impl Refusal {
 
     pub(crate) fn status(&self) -> StatusCode {
         match self {
-            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::Invalid(_) | Self::BadQuickJoin(_) => StatusCode::BAD_REQUEST,
+            Self::PlayerToken(fault) if fault.is_about_the_kind() => StatusCode::FORBIDDEN,
             Self::Violation(violation) => match violation {
                 Violation::Invalid(_) | Violation::IpMismatch(_) => StatusCode::BAD_REQUEST,
                 Violation::Banned(_) | Violation::NotOwner | Violation::AddressTaken => {
                     StatusCode::FORBIDDEN
                 }
-                Violation::AppCap(_) | Violation::AddressCap(_) => StatusCode::CONFLICT,
+                Violation::NoSuchServer => StatusCode::NOT_FOUND,
+                Violation::AppCap(_)
+                | Violation::AddressCap(_)
+                | Violation::NoSeats(_)
+                | Violation::PlayerHolds { .. }
+                | Violation::AddressSeats { .. }
+                | Violation::ReservationIdTaken => StatusCode::CONFLICT,
+                Violation::HoldsFull | Violation::Outraced => StatusCode::SERVICE_UNAVAILABLE,
             },
-            Self::UnknownToken => StatusCode::UNAUTHORIZED,
-            Self::RevokedToken | Self::DisabledApp => StatusCode::FORBIDDEN,
+            Self::UnknownToken | Self::NoPlayerToken | Self::PlayerToken(_) => {
+                StatusCode::UNAUTHORIZED
+            }
+            Self::RevokedToken | Self::OutOfScope(_) | Self::DisabledApp => StatusCode::FORBIDDEN,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::WrongMethod => StatusCode::METHOD_NOT_ALLOWED,
             Self::Conflict(_) => StatusCode::CONFLICT,
@@ -83,19 +107,49 @@ impl Refusal {
     }
 
     pub(crate) fn body(&self) -> ErrorBody {
-        let (reason, limit) = match *self {
-            Self::Violation(Violation::IpMismatch(_)) => (Some(reason::IP_MISMATCH), None),
-            Self::Violation(Violation::Banned(_)) => (Some(reason::BANNED), None),
-            Self::Violation(Violation::NotOwner | Violation::AddressTaken) => {
-                (Some(reason::NOT_OWNER), None)
+        let mut body = ErrorBody::new(self.to_string());
+        body.reason = self.reason().map(Into::into);
+        match *self {
+            Self::Violation(Violation::AppCap(limit) | Violation::AddressCap(limit)) => {
+                body.limit = Some(limit)
             }
-            Self::Violation(Violation::AppCap(limit)) => (Some(reason::APP_CAP), Some(limit)),
-            Self::Violation(Violation::AddressCap(limit)) => {
-                (Some(reason::ADDRESS_CAP), Some(limit))
+            Self::Violation(
+                Violation::PlayerHolds { limit, active }
+                | Violation::AddressSeats { limit, active },
+            ) => {
+                body.limit = Some(limit);
+                body.active = Some(active);
             }
-            _ => (None, None),
-        };
-        ErrorBody { error: true, message: self.to_string(), reason: reason.map(Into::into), limit }
+            Self::Violation(Violation::NoSeats(available)) => body.available = available,
+            _ => {}
+        }
+        body
+    }
+
+    fn reason(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::PlayerToken(fault) => fault.reason(),
+            Self::BadQuickJoin(BadQuickJoin::TooManyLatencies) => reason::TOO_MANY_LATENCY_ENTRIES,
+            Self::BadQuickJoin(BadQuickJoin::CeilingWithoutLatencies) => {
+                reason::MAX_LATENCY_WITHOUT_MAP
+            }
+            Self::Violation(violation) => match violation {
+                Violation::IpMismatch(_) => reason::IP_MISMATCH,
+                Violation::Banned(_) => reason::BANNED,
+                Violation::NotOwner | Violation::AddressTaken => reason::NOT_OWNER,
+                Violation::AppCap(_) => reason::APP_CAP,
+                Violation::AddressCap(_) => reason::ADDRESS_CAP,
+                Violation::NoSeats(_) => reason::NO_SEATS,
+                Violation::PlayerHolds { .. } | Violation::AddressSeats { .. } => {
+                    reason::TOO_MANY_RESERVATIONS
+                }
+                Violation::ReservationIdTaken => reason::RESERVATION_ID_TAKEN,
+                Violation::Invalid(_) | Violation::NoSuchServer | Violation::HoldsFull => {
+                    return None;
+                }
+            },
+            _ => return None,
+        })
     }
 
     pub(crate) fn retry_after(&self) -> Option<u64> {
@@ -103,7 +157,10 @@ impl Refusal {
             Self::RateLimited { wait, .. } | Self::OutOfTime(wait) | Self::TokenFlood(wait) => {
                 Some(whole_seconds(*wait))
             }
-            Self::Unavailable(_) | Self::OutOfBytes | Self::OutOfConnections(_) => Some(1),
+            Self::Unavailable(_)
+            | Self::Violation(Violation::HoldsFull | Violation::Outraced)
+            | Self::OutOfBytes
+            | Self::OutOfConnections(_) => Some(1),
             _ => None,
         }
     }

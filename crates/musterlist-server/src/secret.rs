@@ -31,3 +31,8 @@ pub(crate) fn hash_of(secret: &ServerSecret) -> SecretHash {
     let (words, _) = bytes.as_chunks();
     SecretHash(std::array::from_fn(|index| u32::from_be_bytes(words[index])))
 }
+
+/// A UUID of version 4.
+pub(crate) fn random_uuid() -> String {
+    uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
+}

@@ -29,6 +29,8 @@ enum Command {
     App(admin::Args<admin::app::Action>),
     /// Issue and revoke the tokens that game servers heartbeat with
     Token(admin::Args<admin::token::Action>),
+    /// Add and remove the public keys that check signed player tokens
+    PlayerKey(admin::Args<admin::player_key::Action>),
     /// Name the zones to which players measure their latency
     Location(admin::Args<admin::location::Action>),
     /// Keep a server, an address or a network off an app's list
@@ -85,6 +87,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(args),
         Command::App(args) => admin::app::run(args),
         Command::Token(args) => admin::token::run(args),
+        Command::PlayerKey(args) => admin::player_key::run(args),
         Command::Location(args) => admin::location::run(args),
         Command::Ban(args) => admin::ban::run(args),
         Command::Export(flags) => admin::transfer::export(flags),

@@ -59,7 +59,9 @@ impl Pair {
         let (listed, updated_at) = (self.rng.u8(..5) > 0, self.time());
         let before = self.index.row_id(&id);
         let row_id = self.index.put(&row, listed, updated_at);
-        self.plain.0.insert(id, Server { row, listed, updated_at });
+        let free_seats = self.rng.u32(..12);
+        self.index.set_free_seats(row_id, free_seats);
+        self.plain.0.insert(id, Server { row, listed, updated_at, free_seats });
         self.peak = self.peak.max(self.plain.0.len() + self.removed_since_compaction);
         assert!(before.is_none_or(|before| before == row_id), "a row id is stable");
         assert!((row_id.0 as usize) < self.peak, "row ids are reused");
@@ -85,7 +87,7 @@ impl Pair {
             _ => {}
         }
         let (id, now) = (random::id(self.rng.usize(..self.ids)), self.time());
-        match (self.rng.u8(..8), self.index.row_id(&id), self.plain.0.get_mut(&id)) {
+        match (self.rng.u8(..9), self.index.row_id(&id), self.plain.0.get_mut(&id)) {
             (0, Some(_), _) => self.remove(&id),
             (1, Some(row_id), Some(server)) => {
                 server.listed = self.rng.bool();
@@ -95,6 +97,10 @@ impl Pair {
                 server.updated_at = now;
                 self.index.touch(row_id, now);
                 assert_eq!(self.index.updated_at(row_id), now);
+            }
+            (4, Some(row_id), Some(server)) => {
+                server.free_seats = self.rng.u32(..12);
+                self.index.set_free_seats(row_id, server.free_seats);
             }
             _ => self.put(id),
         }
@@ -120,8 +126,9 @@ impl Pair {
 
     fn ask(&mut self) {
         let query = random::query(&mut self.rng, self.ids);
-        let scope =
-            random::pick(&mut self.rng, &[Scope::Listed, Scope::Listed, Scope::Hidden, Scope::All]);
+        let seating = Scope::Seating(self.rng.u32(1..12).try_into().unwrap());
+        let scopes = [Scope::Listed, Scope::Listed, Scope::Hidden, Scope::All, seating];
+        let scope = random::pick(&mut self.rng, &scopes);
         let found = self.select_slowly(&query, scope);
         assert_eq!(found, self.index.select(&query, scope), "in steps: {scope:?} {query}");
         if self.rng.bool() {
@@ -187,7 +194,10 @@ fn a_search_of_long_values_takes_many_steps_and_misses_no_row_that_moves() {
         let tag = format!("{:x}{}", pair.rng.u32(..), "-".repeat(100));
         row.meta = Some(row.meta.unwrap_or_default().with("tag", tag));
         pair.index.put(&row, true, 0);
-        pair.plain.0.insert(row.server_id.clone(), Server { row, listed: true, updated_at: 0 });
+        pair.plain.0.insert(
+            row.server_id.clone(),
+            Server { row, listed: true, updated_at: 0, free_seats: 0 },
+        );
     }
     pair.peak = pair.ids;
     let query = Query::new().meta("tag", Operator::Contains, "a").search("a").q("t i").limit(500);

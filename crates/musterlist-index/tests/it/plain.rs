@@ -9,6 +9,7 @@ pub(crate) struct Server {
     pub(crate) row: Row,
     pub(crate) listed: bool,
     pub(crate) updated_at: u64,
+    pub(crate) free_seats: u32,
 }
 
 #[derive(Default)]
@@ -32,7 +33,12 @@ impl Plain {
         let mut found: Vec<_> = self
             .0
             .values()
-            .filter(|server| scope == Scope::All || server.listed == (scope == Scope::Listed))
+            .filter(|server| match scope {
+                Scope::All => true,
+                Scope::Listed => server.listed,
+                Scope::Hidden => !server.listed,
+                Scope::Seating(party) => server.listed && server.free_seats >= party.get(),
+            })
             .filter(|server| query.matches(&server.row))
             .collect();
         found.sort_by_cached_key(|server| {

@@ -7,6 +7,7 @@ use musterlist_api::admin::{App, Ban, BanTarget, Token};
 use serde::{Deserialize, Serialize};
 use serde_json::from_str;
 
+use crate::player_token::ServiceKey;
 use crate::secret::TokenHash;
 
 /// A token as it is stored, with the hash of its secret.
@@ -28,14 +29,15 @@ pub(crate) enum Change {
     RemoveBan { app: String, target: BanTarget },
     PutLocation(Location),
     RemoveLocation { id: String },
+    PutServiceKey(ServiceKey),
 }
 
 /// A row of SQLite, or a field of Valkey's hash. The layout is that of storage format 1.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
-    /// `app`, `token`, `ban` or `location`.
+    /// `app`, `token`, `ban`, `location` or `key`.
     pub(crate) kind: String,
-    /// The app's public id, which is empty for a location.
+    /// The app's public id, which is empty for a location and for the key.
     pub(crate) app: String,
     /// The record's own id, which is empty for an app.
     pub(crate) id: String,
@@ -73,6 +75,7 @@ impl Change {
             Self::RemoveBan { app, target } => record("ban", app, &target.to_string(), None),
             Self::PutLocation(location) => record("location", "", &location.id, json(location)),
             Self::RemoveLocation { id } => record("location", "", id, None),
+            Self::PutServiceKey(key) => record("key", "", "", json(key)),
         }
     }
 
@@ -87,6 +90,7 @@ impl Change {
             ("ban", None) => Self::RemoveBan { app, target: id.parse()? },
             ("location", Some(json)) => Self::PutLocation(from_str(&json)?),
             ("location", None) => Self::RemoveLocation { id },
+            ("key", Some(json)) => Self::PutServiceKey(from_str(&json)?),
             _ => return Err(format!("it holds a stray {kind:?} record").into()),
         })
     }

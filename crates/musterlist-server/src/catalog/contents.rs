@@ -7,6 +7,7 @@ use musterlist_registry::Rules;
 use rpds::{HashTrieMapSync, RedBlackTreeMapSync};
 
 use super::change::{Change, Record, TokenRecord};
+use crate::player_token::ServiceKey;
 use crate::refusal::Refusal;
 use crate::secret::TokenHash;
 
@@ -20,6 +21,8 @@ pub(crate) struct Catalog {
     /// Each app's public id, by its name in lower case.
     ids_by_name: HashTrieMapSync<String, String>,
     tokens_by_hash: HashTrieMapSync<TokenHash, TokenKey>,
+    /// It is made when a player first needs it, and no export has it.
+    service_key: Option<ServiceKey>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,6 +88,10 @@ impl Catalog {
         self.locations.get(id)
     }
 
+    pub(crate) fn service_key(&self) -> Option<&ServiceKey> {
+        self.service_key.as_ref()
+    }
+
     /// The one way in which a catalog changes. It checks only that the change has its app, since a
     /// draft has checked the rest, perhaps on another node.
     pub(crate) fn apply(&mut self, change: Change) -> Result<(), String> {
@@ -123,6 +130,7 @@ impl Catalog {
                 self.locations.insert_mut(location.id.clone(), location);
             }
             Change::RemoveLocation { id } => _ = self.locations.remove_mut(&id),
+            Change::PutServiceKey(key) => self.service_key = Some(key),
         }
         Ok(())
     }
@@ -153,7 +161,8 @@ impl Catalog {
     /// The changes that make this catalog from an empty one.
     pub(crate) fn as_changes(&self) -> impl Iterator<Item = Change> {
         let locations = self.locations().cloned().map(Change::PutLocation);
-        locations.chain(self.apps().flat_map(AppRecord::as_changes))
+        let key = self.service_key.clone().map(Change::PutServiceKey);
+        locations.chain(key).chain(self.apps().flat_map(AppRecord::as_changes))
     }
 
     /// The changes that make `target` from this catalog. It reads all of both.
@@ -201,6 +210,7 @@ impl Catalog {
                 self.app(app).and_then(|app| app.rules.bans.get(&ban.target)).as_ref() == Some(ban)
             }
             Change::PutLocation(location) => self.location(&location.id) == Some(location),
+            Change::PutServiceKey(key) => self.service_key() == Some(key),
             _ => false,
         }
     }

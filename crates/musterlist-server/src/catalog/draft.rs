@@ -1,10 +1,13 @@
 //! An edit of the catalog, with the rules that operators must keep.
 
-use musterlist_api::admin::{App, AppChange, Ban, BanTarget, IssuedToken, NewToken, Token};
+use musterlist_api::admin::{
+    App, AppChange, Ban, BanTarget, IssuedToken, NewToken, PlayerKey, Token,
+};
 use musterlist_api::{Invalid, Location};
 
 use super::change::{Change, TokenRecord};
 use super::contents::Catalog;
+use crate::player_token::ServiceKey;
 use crate::refusal::Refusal;
 use crate::secret::TokenHash;
 
@@ -125,6 +128,40 @@ impl Draft {
         new.token.revoked |= record.tokens.get(id).is_some_and(|old| old.token.revoked);
         self.make(Change::PutToken { app: record.public_id().to_owned(), token: new });
         Ok(())
+    }
+
+    /// The service's key, which is `fresh` if there was none.
+    pub(crate) fn service_key_or(&mut self, fresh: &ServiceKey) -> ServiceKey {
+        let key = self.catalog.service_key().unwrap_or(fresh).clone();
+        self.make(Change::PutServiceKey(key.clone()));
+        key
+    }
+
+    /// Adds a key for signed player tokens. To add the same again changes nothing.
+    pub(crate) fn add_player_key(&mut self, app: &str, key: &PlayerKey) -> Result<(), Refusal> {
+        let mut app = App::clone(&self.catalog.find_app(app)?.rules.app);
+        match app.player_keys.iter().find(|known| known.kid == key.kid) {
+            Some(known) if known == key => {}
+            Some(_) => {
+                let kid = &key.kid;
+                return Err(Refusal::Conflict(format!(
+                    "another key has the kid {kid:?}: remove it first"
+                )));
+            }
+            None => app.player_keys.push(key.clone()),
+        }
+        app.check()?;
+        self.put_app(app).map(drop)
+    }
+
+    pub(crate) fn remove_player_key(&mut self, app: &str, kid: &str) -> Result<PlayerKey, Refusal> {
+        let mut app = App::clone(&self.catalog.find_app(app)?.rules.app);
+        let unknown =
+            || Refusal::NotFound(format!("this app has no player key with the kid {kid:?}"));
+        let position = app.player_keys.iter().position(|key| key.kid == kid).ok_or_else(unknown)?;
+        let key = app.player_keys.remove(position);
+        self.put_app(app)?;
+        Ok(key)
     }
 
     /// Adds a ban, or replaces its reason.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::change::TokenRecord;
 use super::contents::Catalog;
 use super::draft::Draft;
+use crate::player_token::check_player_key;
 use crate::refusal::Refusal;
 
 const FORMAT: u32 = 1;
@@ -51,6 +52,10 @@ impl Export {
         }
         for ExportedApp { app, tokens, bans } in &self.apps {
             app.check().map_err(within("app", &app.public_id))?;
+            app.player_keys
+                .iter()
+                .try_for_each(check_player_key)
+                .map_err(within("app", &app.public_id))?;
             draft.put_app(app.clone())?;
             for record in tokens {
                 record.token.check().map_err(within("token", &record.token.token_id))?;

@@ -1,34 +1,21 @@
 //! The routes that game servers call.
 
-use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderName};
-use musterlist_api::{DelistAnswer, ErrorBody, Heartbeat, HeartbeatAnswer, ServerSecret};
+use axum::http::HeaderMap;
+use musterlist_api::admin::TokenScope;
+use musterlist_api::{DelistAnswer, ErrorBody, Heartbeat, HeartbeatAnswer};
 use musterlist_registry::{Acceptance, Listing, Reachability, Sender, address};
 
+use super::app_token::{self, SecretHeader, authenticate};
 use super::reply::Json;
-use super::request::{self, Caller, Segments};
+use super::request::{self, BODY_TIME, Caller, Segments};
 use super::service::Service;
 use crate::refusal::Refusal;
-use crate::secret::{self, TokenHash};
+use crate::secret::TokenHash;
 use crate::store::{Grant, LiveCatalog};
-
-const BODY_TIME: Duration = Duration::from_secs(10);
-
-#[derive(serde::Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Header)]
-#[expect(dead_code, reason = "this only describes the routes")]
-struct SecretHeader {
-    /// 16 to 128 printable ASCII characters that the host chooses. In an open app they make the
-    /// entry its own, and in any app they let it add an address of the other family.
-    #[serde(rename = "Server-Secret")]
-    #[param(pattern = "^[!-~][ -~]{14,126}[!-~]$", nullable = false)]
-    secret: Option<String>,
-}
 
 #[derive(utoipa::IntoResponses)]
 #[expect(dead_code, reason = "this only describes the routes")]
@@ -39,7 +26,7 @@ enum HeartbeatResponses {
     /// A broken rule, which the message names, or `ip_mismatch`.
     #[response(status = 400)]
     Invalid(ErrorBody),
-    /// A revoked token, a disabled app, `banned` or `not_owner`.
+    /// A token that is revoked or only allocates, a disabled app, `banned` or `not_owner`.
     #[response(status = 403)]
     Forbidden(ErrorBody),
     /// A new id at a cap: `self_hosted_cap` or `ip_cap`.
@@ -97,7 +84,7 @@ pub(super) async fn check(
     responses(
         (status = 200, body = DelistAnswer),
         (status = 400, description = "A malformed secret", body = ErrorBody),
-        (status = 403, description = "A revoked token, a disabled app or `not_owner`", body = ErrorBody),
+        (status = 403, description = "A token that is revoked or only allocates, a disabled app or `not_owner`", body = ErrorBody),
         (status = 404, description = "The path names no id", body = ErrorBody),
     ),
 )]
@@ -115,28 +102,6 @@ pub(super) async fn delist(
     Ok(Json(DelistAnswer { error: false, server_id, removed }))
 }
 
-/// The request's token, and the catalog to look it up in. This comes before the body is read, so
-/// that a stranger costs little.
-async fn authenticate(
-    service: &Service,
-    headers: &HeaderMap,
-    source: IpAddr,
-) -> Result<(Arc<LiveCatalog>, TokenHash), Refusal> {
-    service.store.until_loaded().await?;
-    let (live, token) = (service.store.current(), TokenHash::of(request::token(headers)));
-    if live.catalog.token(&token).is_some() {
-        return Ok((live, token));
-    }
-    match service.rate_limits.failed_login(source, service.clock.now()) {
-        Refusal::UnknownToken => {
-            // Another node may have issued it a moment ago, or during an outage of ours.
-            service.store.catch_up().await?;
-            Ok((service.store.current(), token))
-        }
-        refusal => Err(refusal),
-    }
-}
-
 /// What the token may write to. If anyone may have it, each sender has an allowance.
 fn authorize<'a>(
     service: &Service,
@@ -144,7 +109,7 @@ fn authorize<'a>(
     token: TokenHash,
     caller: &Caller,
 ) -> Result<Grant<'a>, Refusal> {
-    let grant = live.grant(token)?;
+    let grant = app_token::grant(live, token, TokenScope::Heartbeat)?;
     if grant.rules.distrusts(grant.token.trusted) {
         let (sender, rate) =
             (address::sender(caller.source), grant.rules.writes_a_minute(caller.source));
@@ -162,10 +127,7 @@ fn authorize<'a>(
 }
 
 fn sender(headers: &HeaderMap, grant: &Grant<'_>, caller: &Caller) -> Result<Sender, Refusal> {
-    let header = headers.get(const { HeaderName::from_static("server-secret") });
-    let secret =
-        header.map(|value| String::from_utf8_lossy(value.as_bytes()).parse::<ServerSecret>());
-    let secret = secret.transpose()?.as_ref().map(secret::hash_of);
+    let secret = app_token::server_secret(headers)?;
     Ok(Sender { source: caller.source, secret, is_trusted: grant.token.trusted })
 }
 

@@ -3,30 +3,24 @@
 use std::hint::black_box;
 use std::io::Write;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Uri, header};
 use axum::response::Response;
-use musterlist_api::{ErrorBody, Invalid, LatencyRules, Page, ParsedQuery, Query};
-use musterlist_index::{Index, Scope, Selection, SlowQuery};
+use musterlist_api::{ErrorBody, LatencyRules, Page, ParsedQuery, Query};
+use musterlist_index::{Index, Scope, Selection};
 
 use super::compression::{accepts_gzip, gzip};
-use super::connections::{Held, Purpose};
 use super::public;
 use super::reply::{json_response, to_json};
 use super::request::{Caller, Segments};
 use super::service::Service;
-use super::slow_query::select_in_steps;
-
+use super::slow_query::select;
 use crate::catalog::Catalog;
 use crate::refusal::Refusal;
-use crate::store::LiveApp;
 
 /// From this size on, compressing a page takes half a millisecond or more.
 const LARGE_PAGE: usize = 256 * 1024;
-/// By the index's estimate, which counts the bytes that a query has to read.
-const LONGEST_QUERY: Duration = Duration::from_millis(250);
 
 /// A filtered, sorted page of an app's listed servers.
 ///
@@ -70,13 +64,16 @@ pub(super) async fn servers(
         let live = service.store.current();
         let app = public::app(&live, &public_id)?;
         let parsed = parse(&service, &live.catalog, &request.uri)?;
-        let page = page(&service, &caller, app, &parsed).await?;
+        let page = select(&caller, app, &parsed.query, Scope::Listed, |registry, selection| {
+            render(registry.index(), &selection, &parsed, service.store.stale_seconds())
+        });
+        let page = page.await?;
         let zipped = accepts_gzip(&request.headers);
         let body = match page.len() {
             _ if !zipped => page,
             ..LARGE_PAGE => gzip(&page),
             _ => {
-                let _held = hold(&caller, page.len())?;
+                let _held = caller.hold(page.len())?;
                 Box::pin(caller.meter.off_workers(move || gzip(&page))).await
             }
         };
@@ -99,44 +96,6 @@ pub(super) fn parse(
     let is_known = |id: &str| catalog.location(id).is_some();
     let rules = LatencyRules { is_known: &is_known, most: service.settings.max_latency_entries };
     Ok(Query::parse(uri.query().unwrap_or_default(), rules)?)
-}
-
-async fn page(
-    service: &Service,
-    caller: &Caller,
-    app: &LiveApp,
-    parsed: &ParsedQuery,
-) -> Result<Vec<u8>, Refusal> {
-    let query = &parsed.query;
-    let render = |index: &Index, selection: Selection| {
-        render(index, &selection, parsed, service.store.stale_seconds())
-    };
-    let registry = app.read().await;
-    let index = registry.index();
-    let cost = index.cost(query);
-    if cost <= SlowQuery::STEP {
-        return Ok(render(index, index.select(query, Scope::Listed)));
-    }
-    if cost > LONGEST_QUERY {
-        let rule = format_args!(
-            "would take about {} ms, and the limit is {}: use fewer `contains` conditions, or \
-             other operators",
-            cost.as_millis(),
-            LONGEST_QUERY.as_millis()
-        );
-        return Err(Invalid::new("the query", rule).into());
-    }
-    let _held = hold(caller, SlowQuery::most_bytes(index))?;
-    drop(registry);
-    let slow = select_in_steps(app, query, Scope::Listed, |all, found| render(all.index(), found));
-    // Boxed, to keep the future of every cheap query small.
-    Ok(Box::pin(caller.meter.slowly(slow)).await)
-}
-
-/// Counts what a request keeps while it waits for its turn, or refuses it.
-fn hold(caller: &Caller, bytes: usize) -> Result<Held, Refusal> {
-    let mut held = caller.connection.hold(&caller.meter, Purpose::Other, bytes);
-    held.refusal.take().map_or(Ok(held), Err)
 }
 
 /// A [`Page`] as JSON, put together from rows that are already rendered.

@@ -2,11 +2,13 @@
 
 mod accounts;
 mod admin;
+mod app_token;
 mod bodies;
 mod compression;
 mod connections;
 mod exchange;
 mod hosting;
+mod joining;
 mod list;
 mod listener;
 mod lookup;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
+use musterlist_api::admin::App;
 use musterlist_api::{ErrorBody, Locations, Summary, WhoAmI};
 
 use super::reply::{Json, json_response, to_json};
@@ -55,10 +56,19 @@ pub(super) async fn limited(
 }
 
 /// The app that players may read. An unknown one and a disabled one look alike.
-pub(super) fn app<'a>(live: &'a LiveCatalog, public_id: &str) -> Result<&'a LiveApp, Refusal> {
-    let is_enabled = live.catalog.app(public_id).is_some_and(|record| !record.rules.app.disabled);
-    let app = live.app(public_id).filter(|_| is_enabled).map(Arc::as_ref);
-    app.ok_or_else(|| Refusal::NotFound("no app has this public id".into()))
+pub(super) fn app<'a>(live: &'a LiveCatalog, public_id: &str) -> Result<&'a Arc<LiveApp>, Refusal> {
+    settings(live, public_id)?;
+    live.app(public_id).ok_or_else(unknown_app)
+}
+
+/// The settings of the app that [`app`] gives.
+pub(super) fn settings<'a>(live: &'a LiveCatalog, public_id: &str) -> Result<&'a App, Refusal> {
+    let app = live.catalog.app(public_id).map(|record| &*record.rules.app);
+    app.filter(|app| !app.disabled).ok_or_else(unknown_app)
+}
+
+fn unknown_app() -> Refusal {
+    Refusal::NotFound("no app has this public id".into())
 }
 
 /// The `Cache-Control` of answers that follow the live list.

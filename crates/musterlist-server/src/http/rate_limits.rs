@@ -1,5 +1,6 @@
 //! The limits on how often a stranger may ask, and the log of who was refused.
 
+use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -11,6 +12,7 @@ use crate::refusal::Refusal;
 const FAILED_LOGINS_A_MINUTE: u32 = 30;
 const CHECKS_A_MINUTE: u32 = 10;
 const WRONG_CODES_A_MINUTE: u32 = 20;
+const CALLS_A_MINUTE_PER_PLAYER: u32 = 60;
 const LOG_LINES_A_MINUTE_PER_SENDER: u32 = 20;
 const LOG_LINES_A_MINUTE: u32 = 600;
 
@@ -22,7 +24,22 @@ pub(crate) struct RateLimits {
     failed_logins: RateLimiter,
     checks: RateLimiter,
     wrong_codes: RateLimiter,
+    player_tokens: RateLimiter,
+    player_calls: RateLimiter,
+    failed_verifications: RateLimiter,
+    /// By a hash of the app and the player, whose key nobody knows.
+    calls_by_player: RateLimiter<u64>,
+    player_hasher: RandomState,
     log_lines: RateLimiter,
+}
+
+/// What an address may do so often on the way into a game.
+#[derive(Clone, Copy)]
+pub(crate) enum JoinStep {
+    GetToken,
+    /// Anything with a player token.
+    Call,
+    FailVerification,
 }
 
 impl RateLimits {
@@ -50,6 +67,36 @@ impl RateLimits {
         allowance.granted(WRONG_CODES_A_MINUTE, "wrong join codes")
     }
 
+    /// Counts one `step` of an address that may ask for `lists` a minute, with which its other limits
+    /// grow. Where that is 0, there are none.
+    pub(crate) fn allow_join_step(
+        &self,
+        step: JoinStep,
+        source: IpAddr,
+        lists: u32,
+        now: Moment,
+    ) -> Result<(), Refusal> {
+        let (limiter, limit, what) = match step {
+            JoinStep::GetToken => (&self.player_tokens, lists.div_ceil(2), "player tokens"),
+            JoinStep::Call => (&self.player_calls, lists.saturating_mul(5), "calls by players"),
+            JoinStep::FailVerification => {
+                (&self.failed_verifications, lists.saturating_mul(5), "failed verifications")
+            }
+        };
+        if lists == 0 { Ok(()) } else { limiter.take(source, limit, now).granted(limit, what) }
+    }
+
+    pub(crate) fn allow_player(
+        &self,
+        public_id: &str,
+        player_id: &str,
+        now: Moment,
+    ) -> Result<(), Refusal> {
+        let key = self.player_hasher.hash_one((public_id, player_id));
+        let allowance = self.calls_by_player.take_own(key, CALLS_A_MINUTE_PER_PLAYER, now);
+        allowance.granted_to("player", CALLS_A_MINUTE_PER_PLAYER, "calls")
+    }
+
     /// Writes the line that deny daemons read, unless too many have been written.
     pub(crate) fn log(&self, source: IpAddr, offence: &'static str, now: Moment) {
         let fits = |network, lines| self.log_lines.take_own(network, lines, now).wait.is_none();
@@ -67,9 +114,13 @@ impl RateLimits {
             &self.failed_logins,
             &self.checks,
             &self.wrong_codes,
+            &self.player_tokens,
+            &self.player_calls,
+            &self.failed_verifications,
             &self.log_lines,
         ] {
             limiter.prune(now);
         }
+        self.calls_by_player.prune(now);
     }
 }

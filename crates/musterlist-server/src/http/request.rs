@@ -12,11 +12,13 @@ use http_body_util::BodyExt;
 use musterlist_api::Invalid;
 use serde::de::DeserializeOwned;
 
-use super::connections::Connection;
+use super::connections::{Connection, Held, Purpose};
 use super::meter::Meter;
 use crate::refusal::Refusal;
 use crate::settings::Settings;
 
+/// How long a stranger has to send a body.
+pub(super) const BODY_TIME: Duration = Duration::from_secs(10);
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// Who a request is from.
@@ -27,6 +29,14 @@ pub(crate) struct Caller {
     pub(super) connection: Arc<Connection>,
     /// Charges `source` for what the request costs.
     pub(super) meter: Arc<Meter>,
+}
+
+impl Caller {
+    /// Counts what a request keeps while it waits for its turn, or refuses it.
+    pub(super) fn hold(&self, bytes: usize) -> Result<Held, Refusal> {
+        let mut held = self.connection.hold(&self.meter, Purpose::Other, bytes);
+        held.refusal.take().map_or(Ok(held), Err)
+    }
 }
 
 /// The address that a request is from. Each mistake in a proxy's set-up is logged once.

@@ -16,7 +16,7 @@ use crate::metrics::RouteMetrics;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Readers {
     OurPages,
-    /// Never for a route that takes a token.
+    /// Never for a route that takes the token of a server or of an operator.
     AnyOrigin,
 }
 
@@ -87,7 +87,7 @@ impl Routes {
 
 async fn preflight() -> impl IntoResponse {
     let headers = [
-        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD, OPTIONS"),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, HEAD, POST, DELETE, OPTIONS"),
         (header::ACCESS_CONTROL_ALLOW_HEADERS, "*, Authorization"),
         (header::ACCESS_CONTROL_MAX_AGE, "86400"),
     ];

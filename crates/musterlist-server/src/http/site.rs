@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
-use axum::http::Request;
 use axum::http::header::{self, HeaderValue};
+use axum::http::{Request, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use futures_util::FutureExt;
@@ -23,11 +23,13 @@ use super::reply::Offence;
 use super::routes::Readers::{AnyOrigin, OurPages};
 use super::routes::{RouteInfo, Routes};
 use super::service::Service;
-use super::{admin, hosting, list, lookup, pages, ping, public, status};
+use super::{admin, hosting, joining, list, lookup, pages, ping, public, status};
 use crate::refusal::Refusal;
 
 const NO_ROUTE: &str =
     "no such route: a base URL ends before /v1, and /openapi.json lists them all";
+const NO_FLEET: &str = "matchmaking tickets and allocations are not served, since they need a hosting \
+     fleet: use quick-join, or reserve seats on a listed server";
 const NO_ADMIN: &str =
     "no such route here: the admin API and the console are at the service's --admin-listen address";
 const EXPOSED_HEADERS: &str = "Retry-After, RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset";
@@ -54,6 +56,7 @@ impl Site {
         table.api("heartbeat", OurPages, routes!(hosting::heartbeat));
         table.api("check", OurPages, routes!(hosting::check));
         table.api("delist", OurPages, routes!(hosting::delist));
+        joining::add_routes(&mut table);
         table.api("ping", OurPages, routes!(ping::upgrade));
         table.undocumented("ping", OurPages, "/ws", get(ping::upgrade));
         table.api("status", AnyOrigin, routes!(status::health));
@@ -77,13 +80,20 @@ impl Site {
 
         let (router, info) = table.finish();
         let router = router
-            .fallback(async || Refusal::NotFound(NO_ROUTE.into()))
+            .fallback(async |uri: Uri| no_route(uri.path()))
             .method_not_allowed_fallback(async || Refusal::WrongMethod)
             .with_state(service.clone());
         let unknown_route =
             RouteInfo { counters: service.metrics.route("other"), readers: AnyOrigin };
         Self { service: service.clone(), router, info, unknown_route }
     }
+}
+
+/// A game that was made for PingCore may call routes that only its hosting has.
+fn no_route(path: &str) -> Refusal {
+    let needs_fleet = path.starts_with("/v1/")
+        && ["ticket", "matchmak", "allocat"].iter().any(|word| path.contains(word));
+    Refusal::NotFound(if needs_fleet { NO_FLEET } else { NO_ROUTE }.into())
 }
 
 impl Handler for Site {

@@ -1,10 +1,47 @@
 //! Runs an expensive query so that nothing but that query waits for it.
 
-use musterlist_api::Query;
+use std::time::Duration;
+
+use musterlist_api::{Invalid, Query};
 use musterlist_index::{Scope, Selection, SlowQuery};
 use musterlist_registry::Registry;
 
+use super::request::Caller;
+use crate::refusal::Refusal;
 use crate::store::LiveApp;
+
+/// By the index's estimate, which counts the bytes that a query has to read.
+const LONGEST_QUERY: Duration = Duration::from_millis(250);
+
+/// Runs a stranger's `query` at once, or in steps, or not at all, by what it costs. Its answer goes
+/// to `render` while that is still true.
+pub(super) async fn select<T>(
+    caller: &Caller,
+    app: &LiveApp,
+    query: &Query,
+    scope: Scope,
+    render: impl FnOnce(&Registry, Selection) -> T,
+) -> Result<T, Refusal> {
+    let registry = app.read().await;
+    let index = registry.index();
+    let cost = index.cost(query);
+    if cost <= SlowQuery::STEP {
+        return Ok(render(&registry, index.select(query, scope)));
+    }
+    if cost > LONGEST_QUERY {
+        let rule = format_args!(
+            "would take about {} ms, and the limit is {}: use fewer `contains` conditions, or \
+             other operators",
+            cost.as_millis(),
+            LONGEST_QUERY.as_millis()
+        );
+        return Err(Invalid::new("the query", rule).into());
+    }
+    let _held = caller.hold(SlowQuery::most_bytes(index))?;
+    drop(registry);
+    // Boxed, to keep the future of every cheap query small.
+    Ok(Box::pin(caller.meter.slowly(select_in_steps(app, query, scope, render))).await)
+}
 
 /// Runs `query` in short steps, and gives its answer to `render` while that is still true. Between
 /// the steps the app's lock and the worker are free, so nothing but this query waits for it.

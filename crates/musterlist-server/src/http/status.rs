@@ -7,6 +7,7 @@ use axum::extract::State;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
+use musterlist_api::joining::{Reserved, VerifiedHold};
 use musterlist_api::{ErrorBody, HeartbeatAnswer};
 use serde::Serialize;
 use utoipa::openapi::path::{HttpMethod, Operation, OperationBuilder};
@@ -19,7 +20,7 @@ use super::service::Service;
 #[derive(utoipa::OpenApi)]
 #[openapi(
     info(title = "musterlist", description = "How players find game servers."),
-    components(schemas(ErrorBody, HeartbeatAnswer))
+    components(schemas(ErrorBody, HeartbeatAnswer, Reserved, VerifiedHold))
 )]
 pub(super) struct Document;
 
@@ -62,7 +63,7 @@ pub(super) async fn ready(State(service): State<Arc<Service>>) -> Response {
 
 /// The route that serves `document`, completed by what holds for all routes.
 pub(super) fn openapi(mut document: OpenApi) -> MethodRouter<Arc<Service>> {
-    for scheme in ["appToken", "adminToken"] {
+    for scheme in ["appToken", "playerToken", "adminToken"] {
         let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
         document.components.get_or_insert_default().add_security_scheme(scheme, bearer);
     }
@@ -81,10 +82,12 @@ pub(super) fn openapi(mut document: OpenApi) -> MethodRouter<Arc<Service>> {
 fn add_shared_refusals(operation: &mut Operation) {
     let has_tag = |tag: &str| operation.tags.iter().flatten().any(|own| own == tag);
     let (is_status, is_admin) = (has_tag("status"), has_tag("admin"));
+    let is_joining = has_tag("joining");
     let refusals = [
         ("400", "A broken rule, which the message names", is_admin),
         ("401", "The token is missing or unknown", operation.security.is_some()),
-        ("404", "No such app, or nothing of that name in it", is_admin),
+        ("403", "The token's kind or scope does not allow this", is_joining),
+        ("404", "No such app, or nothing of that name in it", is_admin || is_joining),
         ("409", "The name or id is taken", is_admin && operation.request_body.is_some()),
         ("429", "Too many requests from this address; see Retry-After", !is_status),
         ("503", "Starting, or the store is failing; see Retry-After", !is_status),

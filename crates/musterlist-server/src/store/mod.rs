@@ -205,7 +205,7 @@ impl Store {
         Ok(self.commit(grant.app, &delist, Some(grant.hash)).await? == Reply::Done)
     }
 
-    /// Applies a command of the service's own.
+    /// Applies a command that no token of a server stands behind.
     pub(crate) async fn apply(&self, app: &LiveApp, command: &Command) -> Result<Reply, Refusal> {
         self.commit(app, command, None).await
     }

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use musterlist_registry::{Command, Moment, Registry, RegistryState, Restorer, SavedEntry};
+use musterlist_registry::{
+    Command, Moment, Registry, RegistryState, Reservation, Restorer, SavedEntry,
+};
 use serde::{Deserialize, Serialize};
 
 use super::live::{LiveApp, LiveCatalog, Published};
@@ -30,6 +32,8 @@ pub(super) enum RegistryLine<R = musterlist_api::Row> {
         state: RegistryState,
     },
     Server(SavedEntry<R>),
+    /// An app's reservations follow its servers.
+    Reservation(Reservation),
 }
 
 /// Adds `value` to `lines` as one more.
@@ -47,17 +51,17 @@ pub(super) struct SnapshotLost;
 pub(super) struct SnapshotWriter {
     /// The apps that are left, each with its state until that has been written.
     apps: VecDeque<(Arc<LiveApp>, Option<RegistryState>)>,
-    servers: usize,
+    /// How many servers and reservations there are.
+    lines: usize,
 }
 
 impl SnapshotWriter {
     /// If no command is applied meanwhile, the snapshot shows all apps at one point.
     pub(super) async fn begin(apps: Vec<Arc<LiveApp>>) -> Self {
-        let mut writer = Self { apps: VecDeque::new(), servers: 0 };
+        let mut writer = Self { apps: VecDeque::new(), lines: 0 };
         for app in apps {
             let mut guard = app.write().await;
-            let counts = guard.registry().index().counts();
-            writer.servers += (counts.listed + counts.hidden) as usize;
+            writer.lines += guard.registry().snapshot_len();
             let state = guard.change(Registry::begin_snapshot).ok();
             writer.apps.push_back((app.clone(), state));
         }
@@ -66,7 +70,7 @@ impl SnapshotWriter {
 
     /// About how many chunks there are in all.
     pub(super) fn chunk_count(&self) -> usize {
-        (self.servers + self.apps.len()).div_ceil(SERVERS_A_CHUNK)
+        (self.lines + self.apps.len()).div_ceil(SERVERS_A_CHUNK)
     }
 
     /// The next lines, or `None` after the last.
@@ -82,13 +86,25 @@ impl SnapshotWriter {
             }
             let read = app.write().await.change(|registry| registry.read_snapshot(room));
             let entries = read.ok().flatten().ok_or(SnapshotLost)?;
-            if entries.is_empty() {
+            let mut read: Vec<_> = entries.into_iter().map(RegistryLine::Server).collect();
+            if read.is_empty() {
+                let held =
+                    app.write().await.change(|registry| registry.read_snapshot_reservations(room));
+                read.extend(
+                    held.ok()
+                        .flatten()
+                        .ok_or(SnapshotLost)?
+                        .into_iter()
+                        .map(RegistryLine::Reservation),
+                );
+            }
+            if read.is_empty() {
                 _ = app.write().await.change(Registry::end_snapshot);
                 self.apps.pop_front();
             }
-            room -= entries.len();
-            for entry in entries {
-                push_line(&mut lines, &RegistryLine::Server(entry));
+            room -= read.len();
+            for line in read {
+                push_line(&mut lines, &line);
             }
         }
         Ok((!lines.is_empty()).then_some(lines))
@@ -117,6 +133,11 @@ impl SnapshotReader {
             RegistryLine::Server(entry) => {
                 if let Some(restorer) = &mut self.current {
                     restorer.add(entry);
+                }
+            }
+            RegistryLine::Reservation(reservation) => {
+                if let Some(restorer) = &mut self.current {
+                    restorer.add_reservation(reservation);
                 }
             }
         }

@@ -5,6 +5,7 @@ mod bans;
 mod input;
 mod locations;
 mod metrics;
+mod player_keys;
 mod tokens;
 mod transfer;
 
@@ -34,6 +35,8 @@ pub(super) fn add_routes(table: &mut Routes, service: &Arc<Service>) {
     add("admin", routes!(apps::history));
     add("admin", routes!(tokens::list_tokens, tokens::create_token));
     add("admin", routes!(tokens::revoke_token));
+    add("admin", routes!(player_keys::list_player_keys, player_keys::add_player_key));
+    add("admin", routes!(player_keys::remove_player_key));
     add("admin", routes!(bans::list_bans, bans::add_ban, bans::remove_ban));
     add("admin", routes!(locations::list_locations));
     add("admin", routes!(locations::put_location, locations::remove_location));

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use musterlist_api::admin::Sample;
 use musterlist_api::{Row, VerificationMode};
-use musterlist_registry::{Listing, Moment, Reachability, RegistryState, SavedEntry, Sender};
+use musterlist_registry::{
+    Listing, Moment, Reachability, RegistryState, Reservation, SavedEntry, Sender,
+};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -31,12 +33,13 @@ enum Line {
         time: Moment,
     },
 
-    /// This and `Server` are the two kinds of [`RegistryLine`].
+    /// This and the next two are the kinds of [`RegistryLine`].
     App {
         public_id: String,
         state: RegistryState,
     },
     Server(SavedEntry),
+    Reservation(Reservation),
     /// The XXH3 of all that came before.
     Checksum(u64),
 }
@@ -79,8 +82,7 @@ pub(super) async fn write(
     write_lines(&line(&Line::Header { format: FORMAT, saved_at: date, time }))?;
     let mut with_servers = Vec::new();
     for app in live.apps() {
-        let counts = app.read().await.index().counts();
-        if counts.listed + counts.hidden > 0 {
+        if app.read().await.snapshot_len() > 0 {
             with_servers.push(app.clone());
         }
     }
@@ -158,6 +160,7 @@ impl SavedList {
                 self.servers.read(RegistryLine::App { public_id, state }, catalog);
             }
             Line::Server(entry) => self.servers.read(RegistryLine::Server(entry), catalog),
+            Line::Reservation(held) => self.servers.read(RegistryLine::Reservation(held), catalog),
             Line::Header { .. } | Line::Checksum(_) => {}
         }
     }

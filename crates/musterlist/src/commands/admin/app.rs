@@ -8,9 +8,9 @@ use clap::builder::{
     BoolishValueParser, NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser,
 };
 use musterlist_api::VerificationMode;
-use musterlist_api::admin::{App, AppChange, AppStatus, CreatedApp};
+use musterlist_api::admin::{App, AppChange, AppStatus, CreatedApp, PlayerTokens};
 
-use super::{Args, Flags, app_path, next_step, table_or};
+use super::{Args, Flags, app_path, name_of, next_step, one_of, table_or};
 use crate::terminal;
 
 #[derive(clap::Subcommand)]
@@ -87,7 +87,13 @@ pub(crate) struct Rules {
     /// In an open app, the most players that a host may claim; none lifts it [a new app: 128]
     #[arg(long, value_name = "N", value_parser = player_limit)]
     max_players: Option<u32>,
-    /// The cap for one address within this network; CIDR=none removes it (repeatable)
+    /// Which player tokens may reserve seats [a new app: anonymous]
+    #[arg(long, value_name = "KIND", value_parser = one_of::<PlayerTokens>(&["anonymous", "signed", "both", "off"]))]
+    player_tokens: Option<PlayerTokens>,
+    /// The most seats that the anonymous players at one address may hold [a new app: 32]
+    #[arg(long, value_name = "N")]
+    max_seats_per_address: Option<u32>,
+    /// The cap on servers for one address within this network; CIDR=none removes it (repeatable)
     #[arg(long, value_name = "CIDR=N", value_parser = network_cap)]
     network_cap: Vec<(String, Option<u32>)>,
 }
@@ -117,6 +123,8 @@ impl Rules {
             verification: modes.first().copied(),
             other_verifications: modes.get(1..).map(Vec::from),
             max_players: self.max_players,
+            player_tokens: self.player_tokens,
+            max_seats_per_address: self.max_seats_per_address,
             open: self.open,
             allow_private: self.allow_private.or(self.dev.then_some(true)),
             max_servers: self.max_servers,
@@ -195,6 +203,11 @@ fn describe(status: &AppStatus) -> String {
         ("max servers", app.max_servers.to_string()),
         ("max per address", if_open(per_address)),
         ("max players", if_open(max_players)),
+        ("player tokens", name_of(app.player_tokens)),
+        (
+            "max seats",
+            format!("{} for the anonymous players at one address", app.max_seats_per_address),
+        ),
         ("disabled", yes(app.disabled)),
         ("servers", format!("{listed_servers} listed, {hidden_servers} hidden, {players} players")),
     ];

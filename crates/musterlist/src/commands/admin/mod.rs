@@ -4,6 +4,7 @@ pub(crate) mod app;
 pub(crate) mod ban;
 pub(crate) mod location;
 mod next_step;
+pub(crate) mod player_key;
 pub(crate) mod token;
 pub(crate) mod transfer;
 
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use musterlist_client::{Error, ReasonCode, Service};
 use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::Serialize;
@@ -147,6 +149,19 @@ fn encoded(text: &str) -> PercentEncode<'_> {
 /// The path of the app with this name or public id.
 fn app_path(app: &str) -> String {
     format!("/apps/{}", encoded(app))
+}
+
+/// Reads a flag's value by the names that the admin API has for it.
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
+}
+
+/// The name that the admin API has for `value`.
+fn name_of(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }
 
 /// A table, or `none` when it would have no rows.

@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use clap::builder::NonEmptyStringValueParser;
-use musterlist_api::admin::{IssuedToken, NewToken, Token};
+use musterlist_api::admin::{IssuedToken, NewToken, Token, TokenScope};
 
-use super::{Args, app_path, encoded, or_dash, table_or};
+use super::{Args, app_path, encoded, name_of, one_of, or_dash, table_or};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Action {
@@ -17,6 +17,9 @@ pub(crate) enum Action {
         /// Make this the meta.location of every server that uses the token
         #[arg(long, value_name = "ID")]
         location: Option<String>,
+        /// What it may do: list servers, reserve seats as a studio's backend, or both [default: heartbeat]
+        #[arg(long, value_parser = one_of::<TokenScope>(&["heartbeat", "allocate", "both"]))]
+        scope: Option<TokenScope>,
         /// Keep it from players: in an open app it may then do all that it could in a closed one
         #[arg(long)]
         trusted: bool,
@@ -47,10 +50,14 @@ pub(crate) fn run(Args { action, flags }: Args<Action>) -> anyhow::Result<ExitCo
     let admin = flags.connect()?;
     let path = |app: &str| app_path(app) + "/tokens";
     match action {
-        Action::Create { app, location, trusted, tag, label } => {
-            let advice =
-                if trusted || !tag.is_empty() { " Never ship it in the game." } else { "" };
-            let request = NewToken { location, trusted, tags: tag, label };
+        Action::Create { app, location, scope, trusted, tag, label } => {
+            let may_allocate = scope.is_some_and(|scope| scope != TokenScope::Heartbeat);
+            let advice = if trusted || may_allocate || !tag.is_empty() {
+                " Never ship it in the game."
+            } else {
+                ""
+            };
+            let request = NewToken { location, scope, trusted, tags: tag, label };
             let issued: IssuedToken = admin.send("POST", &path(&app), &request)?;
             flags.show(&issued, |IssuedToken { token, token_id }| {
                 format!(
@@ -60,7 +67,7 @@ pub(crate) fn run(Args { action, flags }: Args<Action>) -> anyhow::Result<ExitCo
         }
         Action::List { app } => {
             flags.show(&admin.ask("GET", &path(&app))?, |tokens: &Vec<Token>| {
-                let header = ["TOKEN ID", "CREATED", "LABEL", "LOCATION", "TAGS", "STATE"];
+                let header = ["TOKEN ID", "CREATED", "LABEL", "SCOPE", "LOCATION", "TAGS", "STATE"];
                 table_or("No tokens.", &header, tokens.iter().map(row))
             })
         }
@@ -83,6 +90,7 @@ fn row(token: &Token) -> Vec<String> {
         token.token_id.clone(),
         humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + seconds).to_string(),
         or_dash(&token.label),
+        name_of(token.scope),
         or_dash(&token.location),
         or_dash(&Some(token.tags.join(",")).filter(|tags| !tags.is_empty())),
         match (token.revoked, token.trusted) {
