@@ -83,6 +83,18 @@ fn start_of_a_word(rng: &mut Rng) -> &'static str {
     &word[..rng.usize(4..=word.len())]
 }
 
+/// What a player asks of a quick-join: their version, a mode and half of the time a map, and how far
+/// they are from each location.
+pub fn players_own(rng: &mut Rng, fleet: Fleet) -> Query {
+    let mut query = nearest(rng, fleet).version(skewed(rng, &VERSIONS)).meta(
+        "mode",
+        Operator::Eq,
+        skewed(rng, &MODES),
+    );
+    query.max_latency_ms = None;
+    if rng.bool() { query.meta("map", Operator::Eq, skewed(rng, &MAPS)) } else { query }
+}
+
 /// A player who is near one location, and anywhere from all the others.
 fn nearest(rng: &mut Rng, fleet: Fleet) -> Query {
     let locations = fleet.game.locations();

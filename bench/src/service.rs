@@ -166,6 +166,11 @@ impl App {
         request("GET", &format!("/v1/apps/{}/codes/{code}", self.id), "", "")
     }
 
+    /// A request with `token` to one of the app's own routes.
+    pub fn post(&self, route: &str, token: &str, body: &str) -> String {
+        request("POST", &format!("/v1/apps/{}/{route}", self.id), &bearer(token), body)
+    }
+
     /// The request for the summary.
     pub fn summary(&self) -> String {
         request("GET", &format!("/v1/apps/{}/summary", self.id), "", "")

@@ -6,11 +6,12 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use musterlist_api::admin::{App, AppChange, Ban, LiveServer};
+use musterlist_api::joining::Party;
 use musterlist_api::{Family, Query, VerificationMode};
 use musterlist_index::Scope;
 use musterlist_registry::{
-    Command, Listing, Moment, ProbeFailure, Registry, Reply, Restorer, Rules, SecretHash, Sender,
-    Violation, address,
+    Arrival, Command, Listing, Moment, ProbeFailure, Registry, Reply, Requester, Restorer, Rules,
+    SeatRequest, SecretHash, Sender, ServerChoice, Violation, address,
 };
 
 const SOURCES: [&str; 8] = [
@@ -27,7 +28,7 @@ const IDS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "10.0.0.1:1", "[fd00::1]:1
 const BANS: [&str; 4] = ["a", "10.0.0.1", "10.0.0.0/24", "fd00::/64"];
 const FAILURES: [Option<ProbeFailure>; 4] =
     [None, None, Some(ProbeFailure::Silence), Some(ProbeFailure::NotSent)];
-const MORE_FIELDS: [&str; 10] = [
+const MORE_FIELDS: [&str; 11] = [
     "",
     "",
     "",
@@ -35,6 +36,7 @@ const MORE_FIELDS: [&str; 10] = [
     r#","queryPort":9"#,
     r#","ip":"10.0.0.2""#,
     r#","localPort":9"#,
+    r#","seated":{"a":1,"b":9}"#,
     r#","visibility":"unlisted""#,
     r#","verify":"enet""#,
     r#","verify":"websocket","url":"ws://a/""#,
@@ -95,7 +97,7 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
 
     fn step(&mut self) {
         self.now = self.now + Duration::from_secs(self.pick(&[0, 0, 0, 1, 1, 4, 11, 60]));
-        let (kind, id, source) = (self.byte() % 32, self.pick(&IDS), self.pick(&SOURCES));
+        let (kind, id, source) = (self.byte() % 40, self.pick(&IDS), self.pick(&SOURCES));
         let server_id = id.to_owned();
         let sender = Sender {
             source: source.parse().unwrap(),
@@ -118,6 +120,7 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
                 failure: self.pick(&FAILURES),
                 jitter: u16::from(self.byte()) << 8,
             },
+            32.. => self.about_seats(kind, server_id, sender),
             _ => {
                 let more = self.pick(&MORE_FIELDS);
                 let port = self.pick(&[1, 1, 2, 3]);
@@ -136,15 +139,41 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
 
     fn put(&mut self, id: &str, sender: Sender, port: u16, more: &str) -> Command {
         let (players, seconds) =
-            if id.len() > 1 { (0, 900) } else { self.pick(&[(0, 15), (1, 90)]) };
+            if id.len() > 1 { (0, 900) } else { self.pick(&[(0, 15), (1, 90), (3, 90)]) };
         let body = format!(
-            r#"{{"serverId":"{id}","name":"a","port":{port},"players":{players},"maxPlayers":1{more}}}"#
+            r#"{{"serverId":"{id}","name":"a","port":{port},"players":{players},"maxPlayers":3{more}}}"#
         );
         let listing = Listing::parse(body.as_bytes(), sender, None, self.plain.rules());
         Command::Put {
             listing: listing.unwrap(),
             life: Duration::from_secs(seconds),
             random: port.into(),
+        }
+    }
+
+    fn about_seats(&mut self, kind: u8, server_id: String, sender: Sender) -> Command {
+        let (id, player_id) = (self.pick(&IDS[..6]).to_owned(), self.pick(&IDS[..3]).to_owned());
+        let requester = match self.byte() % 3 {
+            0 => Requester::Backend,
+            _ => Requester::Player { id: player_id.clone(), anonymous_at: Some(sender.source) },
+        };
+        let server = match kind {
+            32 => return Command::Release { id, requester },
+            33 => {
+                return Command::Admit(Arrival {
+                    reservation_id: id,
+                    player_id,
+                    server_id,
+                    secret: sender.secret,
+                });
+            }
+            34..37 => ServerChoice::Named { server_id, join_code: None },
+            _ => ServerChoice::FirstOf(vec![server_id, self.pick(&IDS).to_owned()]),
+        };
+        let (party, seconds) = (Party::of(self.pick(&[1, 2])), self.pick(&[5, 300]));
+        Command::Reserve {
+            request: SeatRequest::new(id, requester, party, Some(seconds), 0),
+            server,
         }
     }
 
@@ -217,6 +246,9 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
         for entry in registry.read_snapshot(usize::MAX).unwrap().iter().rev() {
             restorer.add(serde_json::from_str(&serde_json::to_string(entry).unwrap()).unwrap());
         }
+        for reservation in registry.read_snapshot_reservations(usize::MAX).unwrap() {
+            restorer.add_reservation(reservation);
+        }
         *registry = restorer.finish();
     }
 
@@ -228,6 +260,14 @@ impl<I: ExactSizeIterator<Item = u8>> Run<I> {
         if self.plain.is_sweeping() {
             return;
         }
+        let seating = |registry: &Registry| {
+            let found =
+                registry.index().select(&Query::new(), Scope::Seating(2.try_into().unwrap()));
+            Vec::from_iter(
+                found.row_ids.iter().map(|&row_id| registry.index().server_id(row_id).to_owned()),
+            )
+        };
+        assert_eq!(seating(&self.restored), seating(&self.plain));
         let Rules { app, bans } = self.plain.rules();
         let mut addresses = HashSet::new();
         for LiveServer { server, source, verified, listed, visibility, .. } in &all {
@@ -260,7 +300,7 @@ fn servers(registry: &Registry) -> Vec<LiveServer> {
 fn seeded_commands_pass() {
     let mut random = fastrand::Rng::with_seed(1);
     for number in 0..300 {
-        let mut data: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(2000).collect();
+        let mut data: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(2500).collect();
         data[0] = if number % 100 == 0 { u8::MAX } else { 0 };
         apply(&data);
     }

@@ -2,11 +2,13 @@
 //! that break them; `cargo test` replays `seeds/`, where each finding is kept.
 
 mod apply;
+mod joining;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 
 pub use apply::apply;
+pub use joining::{player_token, seat_request, ticket};
 use musterlist_api::{
     Heartbeat, IdentityKey, LatencyRules, Query, Row, VerificationMode, a2s, minecraft,
 };
@@ -32,7 +34,7 @@ pub fn heartbeat(data: &[u8]) {
     let (row, mut index) = (heartbeat.into_row(SOURCE), Index::default());
     let row_id = index.put(&row, true, 0);
     assert_eq!(serde_json::from_slice::<Row>(index.json(row_id)).unwrap(), row);
-    let mut query = Query::new().search(&row.name);
+    let mut query = Query::new().search(&row.name).q(&row.name);
     for (key, value) in row.meta.iter().flat_map(|meta| meta.values()).take(32) {
         query = query.meta(&key, musterlist_api::Operator::Eq, value.text());
     }
@@ -133,5 +135,5 @@ fn every_seed_passes_its_target() {
             seeds.into_iter().for_each(|seed| $target(&std::fs::read(seed.unwrap().path()).unwrap()));
         )*};
     }
-    replay!(a2s apply beacon enet heartbeat known_hosts minecraft query saved_list);
+    replay!(a2s apply beacon enet heartbeat known_hosts minecraft player_token query saved_list seat_request ticket);
 }

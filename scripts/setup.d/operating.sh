@@ -4,3 +4,5 @@ need_packages pebble faketime openssl nginx fail2ban python3-systemd iptables sy
   python3-prometheus-client gcc mount util-linux
 # A WebSocket server that is not ours, for the probe of that name.
 need_python websockets
+# Player tokens are minted by another language's library.
+need_python "pyjwt[crypto]"

@@ -6,6 +6,7 @@ mod client;
 mod cluster;
 mod hostile;
 mod index;
+mod joining;
 mod list;
 mod memory;
 mod million;
@@ -52,6 +53,8 @@ enum Part {
     List,
     /// The same on a fleet that nothing was tuned on
     Untuned,
+    /// Quick-joins at 100,000 servers, beside PostgreSQL, and on a cluster
+    Joining,
     /// 100 small apps, and two cores
     Spread,
     /// 1,000,000 servers, and their expiry all at once
@@ -86,6 +89,7 @@ impl Part {
     const DEFAULT: &[Self] = &[
         Self::List,
         Self::Untuned,
+        Self::Joining,
         Self::Spread,
         Self::Million,
         Self::Hostile,
@@ -117,6 +121,7 @@ pub fn run(options: Options) -> Result<()> {
             Part::List => list::tuned(&run)?,
             Part::Untuned => list::untuned(&run)?,
             Part::Spread => list::spread(&run)?,
+            Part::Joining => joining::run(&run)?,
             Part::Million => million::run(&run)?,
             Part::Hostile => hostile::run(&run)?,
             Part::Admin => admin::run(&run)?,

@@ -101,6 +101,24 @@ impl Postgres {
         self.bench(&scripts.collect::<Vec<_>>(), seconds)
     }
 
+    /// The processor time for picking a server and holding a seat on it, by 100 of `filters`, once
+    /// the servers with the numbers `held` have no seat left. It checks no token and no cap.
+    pub fn quick_join(
+        &self,
+        held: impl Iterator<Item = u64>,
+        filters: impl Iterator<Item = Query>,
+        seconds: u32,
+    ) -> Result<Duration> {
+        let folder = self.client.folder.path();
+        fs::write(
+            folder.join("held"),
+            String::from_iter(held.map(|number| format!("{number}\n"))),
+        )?;
+        fs::write(folder.join("seats.sql"), include_str!("seats.sql"))?;
+        self.client.psql(["-f", "seats.sql"])?;
+        self.bench(&Vec::from_iter(filters.take(100).map(|query| quick_join_sql(&query))), seconds)
+    }
+
     fn bench(&self, scripts: &[String], seconds: u32) -> Result<Duration> {
         let mut pgbench = self.client.command("pgbench");
         pgbench.args(["-n", "-Mprepared", "-c2", &format!("-T{seconds}")]);
@@ -131,6 +149,28 @@ fn rows(fleet: Fleet) -> Result<String> {
         writeln!(rows, "{}", serde_json::to_string(&row)?)?;
     }
     Ok(rows)
+}
+
+/// One statement that finds the best server of each location in an index, and takes the best of those.
+fn quick_join_sql(query: &Query) -> String {
+    let mut filter =
+        format!("has_slots and version = '{}'", query.version.as_deref().unwrap_or_default());
+    for condition in &query.meta {
+        filter += &format!(" and {} = '{}'", condition.key(), condition.operand());
+    }
+    let mut steps: Vec<_> = query.latencies.iter().map(|(id, ms)| (ms / 25, id)).collect();
+    steps.sort();
+    let steps = Vec::from_iter(steps.iter().map(|(step, id)| format!("({step},'{id}')"))).join(",");
+    format!(
+        "\\set player random(1, 1000000)\n\\set key random(1, 1000000000000)\n\
+         with taken as (update servers set free = free - 1, has_slots = free > 1 where free > 0 and n = (\
+         select n from (values {steps}) near (step, place), lateral (select n, players, id from servers \
+         where location = place and {filter} order by players desc, id limit 1) best \
+         order by step, players desc, id limit 1) returning n, json), \
+         hold as (insert into holds (player, key, server, seats, expires) \
+         select :player, :key, n, 1, now() + interval '60 s' from taken returning id) \
+         select id, json from taken, hold;"
+    )
 }
 
 /// One statement for a query's total and page. The page is found in an index alone.

@@ -144,7 +144,10 @@ impl Refusal {
                     reason::TOO_MANY_RESERVATIONS
                 }
                 Violation::ReservationIdTaken => reason::RESERVATION_ID_TAKEN,
-                Violation::Invalid(_) | Violation::NoSuchServer | Violation::HoldsFull => {
+                Violation::Invalid(_)
+                | Violation::NoSuchServer
+                | Violation::HoldsFull
+                | Violation::Outraced => {
                     return None;
                 }
             },

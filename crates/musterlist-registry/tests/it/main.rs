@@ -5,5 +5,7 @@ mod app;
 mod lives;
 mod owners;
 mod probes;
+mod quick_join;
+mod seats;
 mod secrets;
 mod sweeps;

@@ -5,6 +5,7 @@ mod enet;
 mod freshness;
 mod harness;
 mod hosting;
+mod joining;
 mod limits;
 mod list;
 mod open_apps;

@@ -189,3 +189,40 @@ fn a_join_code_works_at_once_on_another_node_and_on_one_that_starts_later() {
     let late = Node::start(&valkey.url(), &[]);
     assert_eq!((found(&late, &codes[0]), late.ids(&app)), (json!("one"), Some(Vec::new())));
 }
+
+#[test]
+#[ignore = "needs valkey-server or redis-server; scripts/test runs it"]
+fn players_who_race_on_two_nodes_fill_every_seat_once_and_are_admitted_on_either() {
+    let (_valkey, a, b) = two_nodes();
+    let app = a.create_app("game", json!({}));
+    let seats: u64 = ["one", "two"]
+        .map(|id| {
+            assert_eq!(a.beat(&app, id, 0), 200);
+            server(id, 0)["maxPlayers"].as_u64().unwrap()
+        })
+        .iter()
+        .sum();
+    let admitted = race([&a, &b], seats as usize + 6, |node, n| {
+        let (other, source): (&Api, _) = ([&b, &a][n % 2], format!("192.0.2.{n}"));
+        let issued = other
+            .send(&format!("POST /v1/apps/{}/player-tokens", app.id), "none", &source, &json!({}))
+            .1;
+        let request = format!("POST /v1/apps/{}/quick-join", app.id);
+        let (status, held) = node.send(
+            &request,
+            issued["token"].as_str().unwrap(),
+            &source,
+            &json!({"idempotencyKey": "k"}),
+        );
+        if status != 200 {
+            assert_eq!(held["reason"], "no_seats");
+            return false;
+        }
+        let (id, server_id) =
+            (held["reservationId"].as_str().unwrap(), held["serverId"].as_str().unwrap());
+        let verify = format!("GET /v1/reservations/verify/{id}?serverId={server_id}");
+        assert_eq!(other.send(&verify, &app.token, &source, &Value::Null).1["valid"], true);
+        true
+    });
+    assert_eq!(admitted.into_iter().filter(|&is_admitted| is_admitted).count() as u64, seats);
+}

@@ -16,6 +16,7 @@ mod https;
 mod metrics;
 mod nginx;
 mod pebble;
+mod player_keys;
 mod proxy;
 mod unit;
 mod websocket;

@@ -4,4 +4,5 @@
 mod alone;
 mod memory;
 mod scenarios;
+mod seats;
 mod world;

@@ -5,8 +5,11 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 use musterlist_api::admin::{AppChange, Ban};
+use musterlist_api::joining::Party;
 use musterlist_api::{Family, VerificationMode};
-use musterlist_registry::{Command, Moment, ProbeFailure, Reply, SecretHash, Sender};
+use musterlist_registry::{
+    Arrival, Command, Moment, ProbeFailure, Reply, Requester, SeatRequest, SecretHash, Sender,
+};
 use tokio::task::spawn_local;
 
 use super::memory::{Data, Mode};
@@ -14,7 +17,7 @@ use super::world::{SimulatedNode, World, simulate, wait};
 use crate::catalog::Draft;
 use crate::refusal::Refusal;
 
-const APPS: [&str; 2] = ["dscp_a", "dscp_b"];
+pub(super) const APPS: [&str; 2] = ["dscp_a", "dscp_b"];
 /// More than one tick sweeps, and than one chunk of a snapshot holds.
 const LARGE_FLEET: usize = 1300;
 
@@ -29,11 +32,11 @@ fn ban(draft: &mut Draft, app: &str, target: &str) -> Result<(), Refusal> {
 }
 
 fn body(id: &str, port: usize, players: usize) -> String {
-    format!(r#"{{"serverId":"{id}","name":"a","port":{port},"players":{players},"maxPlayers":1}}"#)
+    format!(r#"{{"serverId":"{id}","name":"a","port":{port},"players":{players},"maxPlayers":3}}"#)
 }
 
 /// Three nodes that have both apps.
-async fn start(world: &World) -> [Rc<SimulatedNode>; 3] {
+pub(super) async fn start(world: &World) -> [Rc<SimulatedNode>; 3] {
     let nodes = [(); 3].map(|()| world.start_node(1));
     wait(1.0).await;
     for app in APPS {
@@ -53,7 +56,29 @@ async fn random_request(world: Rc<World>) {
         secret: [None, Some(1), Some(1), Some(2)][world.below(4)].map(|n| SecretHash([n; 4])),
         is_trusted: world.below(12) == 0,
     };
-    match world.below(40) {
+    let hold = format!("r{}", world.below(60));
+    let requester =
+        Requester::Player { id: format!("p{}", world.below(9)), anonymous_at: Some(sender.source) };
+    match world.below(52) {
+        40..48 => {
+            let party = Party::of(1 + world.below(2) as u32);
+            _ = node.quick_join(app, &SeatRequest::new(hold, requester, party, Some(5), 0)).await;
+        }
+        48..50 => {
+            _ = node
+                .cluster
+                .apply(app, &Command::Release { id: hold, requester: Requester::Backend }, None)
+                .await
+        }
+        50.. => {
+            let arrival = Arrival {
+                reservation_id: hold,
+                player_id: source,
+                server_id,
+                secret: sender.secret,
+            };
+            _ = node.cluster.apply(app, &Command::Admit(arrival), None).await;
+        }
         0 => _ = world.edit(&node, random_edit(&world, app)).await,
         1..4 => {
             let delist = Command::Delist { server_id, sender };
@@ -77,6 +102,9 @@ async fn random_request(world: Rc<World>) {
             let mut body = body(&server_id, 1 + world.below(3), world.below(2));
             if world.below(4) == 0 {
                 body.insert_str(1, r#""visibility":"unlisted","#);
+            }
+            if world.below(2) == 0 {
+                body.insert_str(1, &format!(r#""seated":{{"{hold}":1}},"#));
             }
             _ = node.beat_as(app, sender, &body).await;
         }

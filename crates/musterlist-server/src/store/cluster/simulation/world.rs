@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use futures_util::task::AtomicWaker;
 use musterlist_api::Location;
-use musterlist_registry::{Command, Listing, Reply, Sender};
+use musterlist_api::Query;
+use musterlist_registry::{Command, Listing, QuickJoin, Reply, SeatRequest, Sender, Violation};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::task::{AbortHandle, LocalSet, spawn_local};
@@ -128,6 +129,33 @@ impl SimulatedNode {
                 self.cluster.apply(app, &Command::Put { listing, life, random }, None).await
             }
             reply => Ok(reply),
+        }
+    }
+
+    /// Does what the route of that name does.
+    pub(super) async fn quick_join(
+        &self,
+        app: &str,
+        request: &SeatRequest,
+    ) -> Result<Reply, Refusal> {
+        let live = self.live().app(app).ok_or(Refusal::UnknownToken)?.clone();
+        let is_open = live.read().await.rules().app.open;
+        let mut search =
+            QuickJoin::new(Query::new(), Vec::new(), request.seats, request.date_ms, is_open);
+        loop {
+            let registry = live.read().await;
+            let (query, scope) = search.query();
+            let picked = search.candidates(&registry, registry.index().select(query, scope));
+            drop(registry);
+            let Some(server) = search.next_attempt(picked)? else { continue };
+            match self
+                .cluster
+                .apply(app, &Command::Reserve { request: request.clone(), server }, None)
+                .await
+            {
+                Err(Refusal::Violation(Violation::NoSeats(_))) => {}
+                outcome => return outcome,
+            }
         }
     }
 
