@@ -68,6 +68,12 @@ pub enum Error {
         /// What was tried and the usual cure, in the service's words.
         message: String,
     },
+    /// The service has no `/v1/whoami`, and so knows neither private games nor join codes.
+    #[non_exhaustive]
+    ServiceTooOld {
+        /// The service's base URL.
+        url: String,
+    },
     /// Keys were asked of an app in which anyone can list a server.
     #[non_exhaustive]
     OpenApp {
@@ -102,6 +108,7 @@ impl Error {
                 ReasonCode::of_refusal(*status, body.reason.as_deref())
             }
             Self::ProbeFailed { .. } => ReasonCode::ProbeFailed,
+            Self::ServiceTooOld { .. } => ReasonCode::ServiceTooOld,
             Self::OpenApp { .. } => ReasonCode::OpenApp,
             Self::StillRunning => ReasonCode::StillRunning,
             Self::Unreachable { cause, .. }
@@ -153,6 +160,11 @@ impl Display for Error {
                 )
             }
             Self::ProbeFailed { message } => out.write_str(message),
+            Self::ServiceTooOld { url } => write!(
+                out,
+                "{url} is too old for private games and second addresses, as it has no \
+                 /v1/whoami: upgrade the service, or check the URL"
+            ),
             Self::OpenApp { app } => write!(
                 out,
                 "{app} is an open app, where anyone can list any key: take keys only from an app \

@@ -50,7 +50,9 @@ pub use host::{Checkup, EchoSocket, ListingConfig};
 pub use musterlist_api as api;
 /// One description of a server, from which its beacons and its heartbeats are both made.
 pub use musterlist_api::Heartbeat as Description;
-pub use musterlist_api::{Meta, Operator, Query, Row, Sort, SortField};
+pub use musterlist_api::{
+    Family, JoinCode, Meta, Operator, Query, Row, ServerSecret, Sort, SortField, Visibility,
+};
 pub use musterlist_lan as lan;
 pub use musterlist_lan::beacon::game_id;
 pub use reason::ReasonCode;

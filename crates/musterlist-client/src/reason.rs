@@ -41,7 +41,7 @@ pub enum ReasonCode {
     Forbidden,
     /// The server's id or address is banned.
     Banned,
-    /// The server's id belongs to a host at another address.
+    /// The server's id, or its address and port, belongs to another host.
     NotOwner,
     /// In an open app, the description's `ip` is not the sender's.
     IpMismatch,
@@ -59,6 +59,8 @@ pub enum ReasonCode {
     Refused,
     /// The service's probe did not reach the server.
     ProbeFailed,
+    /// The service does not know private games or join codes.
+    ServiceTooOld,
 }
 
 impl ReasonCode {

@@ -58,6 +58,18 @@ impl BrowserConfig {
         Self { list: Some(ListSource::new(service, app)), ..self }
     }
 
+    /// Looks for the one server of `app` that has this join code. It is then the only row, and the
+    /// LAN only adds to its addresses. While there is no such server, the status's `stale` has the
+    /// code [`NotFound`](crate::ReasonCode::NotFound).
+    #[cfg(feature = "list")]
+    #[must_use]
+    pub fn code(self, service: &crate::Service, app: &str, code: crate::JoinCode) -> Self {
+        Self {
+            list: Some(ListSource { code: Some(code), ..ListSource::new(service, app) }),
+            ..self
+        }
+    }
+
     /// Sets the first query.
     #[must_use]
     pub fn query(self, query: Query) -> Self {
@@ -70,7 +82,8 @@ impl BrowserConfig {
 #[non_exhaustive]
 pub struct ListStatus {
     /// Whether the opening, a new query or a refresh still awaits its outcome. Rows can come
-    /// before that, while the latencies that will order them are being measured.
+    /// before that, while the latencies that will order them are being measured, or while the
+    /// service is first asked for the player's own address, which orders theirs.
     pub loading: bool,
     /// Why the last attempt failed. The listed rows are then old ones, and an empty list says
     /// nothing about the servers. The browser tries again by itself.
@@ -99,6 +112,9 @@ pub struct Browser {
     rows: MergedRows,
     status: ListStatus,
     stale_seconds: Option<u32>,
+    /// Whether the fetcher has been told to find out the player's own address.
+    #[cfg(feature = "list")]
+    wants_own_ip: bool,
     changed: bool,
 }
 
@@ -107,16 +123,19 @@ impl Browser {
     pub fn open(config: BrowserConfig) -> Result<Self, Error> {
         let lan = config.lan.map(LanBrowser::open).transpose();
         #[cfg(feature = "list")]
-        let loading = config.list.is_some();
+        let (loading, has_code) =
+            (config.list.is_some(), config.list.as_ref().is_some_and(|list| list.code.is_some()));
         #[cfg(not(feature = "list"))]
-        let loading = false;
+        let (loading, has_code) = (false, false);
         Ok(Self {
             lan: lan.map_err(|error| Error::system("listen for beacons", error))?,
             #[cfg(feature = "list")]
             fetcher: config.list.map(|list| list.start(config.query.clone())).transpose()?,
-            rows: MergedRows::new(config.query, config.known_hosts),
+            rows: MergedRows::new(config.query, config.known_hosts, !has_code),
             status: ListStatus { loading, ..ListStatus::default() },
             stale_seconds: None,
+            #[cfg(feature = "list")]
+            wants_own_ip: false,
             changed: loading,
         })
     }
@@ -210,6 +229,11 @@ impl Browser {
     fn join_lan(&mut self) {
         self.rows.set_lan(self.lan.iter().flat_map(LanBrowser::servers), &self.status.latencies);
         self.changed = true;
+        #[cfg(feature = "list")]
+        if !self.wants_own_ip && self.rows.needs_own_ip() {
+            self.wants_own_ip = true;
+            self.ask_service(Fetcher::want_own_ip);
+        }
     }
 
     #[cfg(feature = "list")]
@@ -221,7 +245,7 @@ impl Browser {
         }
     }
 
-    /// Takes what the fetcher has to tell, and says whether that included new rows.
+    /// Takes what the fetcher has to tell, and says whether the rows must be joined anew.
     fn take_listed(&mut self) -> bool {
         // A fetcher joins all that has changed into one update.
         #[cfg(feature = "list")]
@@ -229,11 +253,13 @@ impl Browser {
         {
             self.changed |= update.status != self.status;
             self.status = update.status;
+            let has_moved = self.rows.set_own_ip(update.own_ip);
             if let Some(listed) = update.listed {
                 self.rows.set_listed(listed.servers);
                 self.stale_seconds = listed.stale_seconds;
                 return true;
             }
+            return has_moved;
         }
         false
     }

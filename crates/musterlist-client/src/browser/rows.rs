@@ -1,9 +1,9 @@
 //! Joins, filters and orders rows from the list and from the LAN.
 
 use std::collections::{BTreeMap, HashMap};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
-use musterlist_api::{IdentityKey, Query, Row, SortField, SortKey};
+use musterlist_api::{Heartbeat, IdentityKey, Query, Row, SortField, SortKey, clean_name};
 use musterlist_lan::{self as lan, KnownHosts, Version};
 
 /// One server, from the list, the LAN or both.
@@ -21,50 +21,58 @@ pub struct Server {
     pub latency_ms: Option<u32>,
     /// The known_hosts entry whose key it claims. Only the game's handshake can prove the claim.
     pub known_host: Option<String>,
+    /// Whether its beacon is heard, and it is listed at the player's own outside address.
+    is_at_home: bool,
 }
 
 impl Server {
-    /// Where to connect, in the order to try.
+    /// Where to connect, in the order to try: the LAN's addresses, and the listed ones of both
+    /// families. Their ports can differ.
     ///
-    /// A beacon can be forged to match a listed server, so its addresses go first only if the row
-    /// has a key with which the game's handshake can tell.
+    /// A beacon can be forged to match a listed server, so its addresses go first in only two cases.
+    /// The row has a key, with which the game's handshake can tell. Or it is listed at the player's
+    /// own outside address, which many routers cannot reach from within.
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        let mut addresses = self.lan.as_ref().map(|lan| lan.addresses.clone()).unwrap_or_default();
-        if self.listed {
-            let listed = self.row.address();
-            if self.row.identity_key.is_none() {
-                addresses.retain(|&address| address != listed);
-                addresses.insert(0, listed);
-            } else if !addresses.contains(&listed) {
-                addresses.push(listed);
-            }
-        }
-        addresses
+        let heard = self.lan.iter().flat_map(|lan| lan.addresses.iter().copied()).collect();
+        let listed = if self.listed { self.row.all_addresses().collect() } else { Vec::new() };
+        let is_lan_first = self.row.identity_key.is_some() || self.is_at_home;
+        let (mut first, mut rest) = if is_lan_first { (heard, listed) } else { (listed, heard) };
+        rest.retain(|address| !first.contains(address));
+        first.append(&mut rest);
+        first
     }
 
     #[cfg(any(test, feature = "list"))]
     pub(super) fn from_list(row: Row, query: &Query) -> Self {
-        Self { latency_ms: query.latency_of(&row), row, listed: true, lan: None, known_host: None }
+        let latency_ms = query.latency_of(&row);
+        Self { row, listed: true, lan: None, latency_ms, known_host: None, is_at_home: false }
     }
 
     fn from_lan(heard: &lan::Server, known_hosts: &KnownHosts) -> Self {
         let info = &heard.info;
         let address = heard.addresses[0];
-        let row = Row {
-            server_id: address.to_string(),
-            name: info.name.clone(),
-            ip: address.ip(),
+        let name = Some(clean_name(&info.name)).filter(|name| !name.is_empty());
+        let claim = Heartbeat {
+            server_id: Some(address.to_string()),
+            name: name.unwrap_or_else(|| address.to_string()),
             port: info.port,
             players: info.players.into(),
             max_players: info.capacity.into(),
+            unlimited: info.capacity == 0,
             version: Some(major_minor(info.version)),
-            meta: None,
             identity_key: info.key.map(IdentityKey),
             instance: Some(info.instance).filter(|&instance| instance != 0),
+            ..Heartbeat::default()
         };
+        let mut row = claim.into_row(address.ip());
+        if let Some(other) =
+            heard.addresses.iter().find(|other| other.is_ipv4() != address.is_ipv4())
+        {
+            row.addresses = vec![row.address(), *other];
+        }
         let known_host = known_host(&row, known_hosts);
         let lan = Some(Box::new(heard.clone()));
-        Self { row, listed: false, lan, latency_ms: Some(0), known_host }
+        Self { row, listed: false, lan, latency_ms: Some(0), known_host, is_at_home: false }
     }
 
     /// Rows do not say when they last reported, so a beacon counts as the more recent.
@@ -74,7 +82,8 @@ impl Server {
 
     /// What a beacon and a listed row must agree on to be one server.
     fn identity(&self) -> Option<(u32, u16, Option<IdentityKey>)> {
-        Some((self.row.instance?, self.row.port, self.row.identity_key))
+        let game_port = self.row.local_port.unwrap_or(self.row.port);
+        Some((self.row.instance?, game_port, self.row.identity_key))
     }
 }
 
@@ -106,6 +115,10 @@ struct LanRow {
 pub(super) struct MergedRows {
     query: Query,
     known_hosts: KnownHosts,
+    /// Whether a server that is only on the LAN gets a row.
+    shows_lan: bool,
+    /// The player's address as the service sees it, once that is known.
+    own_ip: Option<IpAddr>,
     shown: Vec<Server>,
     /// Listed rows that a later query does not match, in case the next one does and the service
     /// is down by then.
@@ -113,8 +126,28 @@ pub(super) struct MergedRows {
 }
 
 impl MergedRows {
-    pub(super) fn new(query: Query, known_hosts: KnownHosts) -> Self {
-        Self { query, known_hosts, shown: Vec::new(), filtered_out: Vec::new() }
+    pub(super) fn new(query: Query, known_hosts: KnownHosts, shows_lan: bool) -> Self {
+        Self {
+            query,
+            known_hosts,
+            shows_lan,
+            own_ip: None,
+            shown: Vec::new(),
+            filtered_out: Vec::new(),
+        }
+    }
+
+    /// Whether the order of some row's addresses depends on the player's own.
+    #[cfg(any(test, feature = "list"))]
+    pub(super) fn needs_own_ip(&self) -> bool {
+        let depends = |s: &Server| s.listed && s.lan.is_some() && s.row.identity_key.is_none();
+        self.shown.iter().any(depends)
+    }
+
+    /// Tells whether that is news, after which [`set_lan`](Self::set_lan) must follow.
+    #[cfg(any(test, feature = "list"))]
+    pub(super) fn set_own_ip(&mut self, ip: Option<IpAddr>) -> bool {
+        std::mem::replace(&mut self.own_ip, ip) != ip
     }
 
     pub(super) fn query(&self) -> &Query {
@@ -166,10 +199,12 @@ impl MergedRows {
                 same.is_joined = true;
                 same.server.lan.clone()
             });
+            server.is_at_home = server.lan.is_some()
+                && server.row.all_addresses().any(|address| Some(address.ip()) == self.own_ip);
         }
 
         let query = with_latencies(&self.query, measured);
-        if query.offset > 0 {
+        if query.offset > 0 || !self.shows_lan {
             // Servers that are only on the LAN are shown on the first page alone.
             return;
         }
@@ -214,7 +249,7 @@ fn known_host(row: &Row, known_hosts: &KnownHosts) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use musterlist_api::{Heartbeat, Meta, Operator};
+    use musterlist_api::{Family, Meta, Operator};
     use musterlist_lan::ServerInfo;
 
     use super::*;
@@ -252,7 +287,7 @@ mod tests {
             listed.iter().map(|row| Server::from_list(row.clone(), &query)).collect();
         sort(&mut listed, &query);
         let mut rows =
-            MergedRows::new(query, format!("attic {}", IdentityKey(KEY)).parse().unwrap());
+            MergedRows::new(query, format!("attic {}", IdentityKey(KEY)).parse().unwrap(), true);
         rows.set_listed(listed);
         rows.set_lan(heard.iter(), &BTreeMap::new());
         rows
@@ -296,6 +331,54 @@ mod tests {
         let rows =
             join(Query::new(), &[listed("list", 1, None, None)], &[heard("lan", 0, 0, None)]);
         assert_eq!(names(&rows), ["list", "lan"], "no instance is not a shared instance");
+    }
+
+    fn texts(server: &Server) -> Vec<String> {
+        server.addresses().iter().map(SocketAddr::to_string).collect()
+    }
+
+    #[test]
+    fn a_housemate_tries_the_games_own_port_first_and_others_the_listed_addresses() {
+        let mut row = listed("list", 1, Some(5), None);
+        row.port = 30_000;
+        row.local_port = Some(7777);
+        row.addresses = vec![row.address(), "[2001:db8::9]:30000".parse().unwrap()];
+        assert!(!join(Query::new(), std::slice::from_ref(&row), &[]).needs_own_ip());
+
+        let beacon = [heard("lan", 0, 5, None)];
+        let mut rows = join(Query::new(), &[row], &beacon);
+        assert!(rows.needs_own_ip());
+        let lan_last = ["203.0.113.9:30000", "[2001:db8::9]:30000", "192.0.2.5:7777"];
+        let lan_first = ["192.0.2.5:7777", "203.0.113.9:30000", "[2001:db8::9]:30000"];
+        for (own_ip, expected) in [([203, 0, 113, 9], lan_first), ([203, 0, 113, 8], lan_last)] {
+            assert!(rows.set_own_ip(Some(own_ip.into())));
+            rows.set_lan(beacon.iter(), &BTreeMap::new());
+            let [server] = rows.shown() else { panic!("{rows:?}") };
+            assert_eq!(texts(server), expected);
+        }
+    }
+
+    #[test]
+    fn a_beacons_name_is_cleaned_and_one_that_draws_nothing_is_its_address() {
+        let lan = [heard("\x1b[31mCafe\u{301}\t1 ", 2, 1, None), heard("\u{200b}", 1, 2, None)];
+        assert_eq!(names(&join(Query::new(), &[], &lan)), ["Café 1", "192.0.2.2:7777"]);
+        assert_eq!(names(&join(Query::new().q("1 CAFE"), &[], &lan)), ["Café 1"]);
+    }
+
+    #[test]
+    fn a_beacon_has_room_without_a_capacity_and_the_families_that_it_was_heard_by() {
+        let mut full = heard("full", 2, 1, None);
+        full.info.capacity = 2;
+        full.addresses.push("[2001:db8::1]:7777".parse().unwrap());
+        let lan = [full, heard("open", 9, 2, None)];
+        for (query, expected) in [
+            (Query::new().has_slots(true), &["open"][..]),
+            (Query::new().min_free_slots(100), &["open"]),
+            (Query::new().family(Family::V6), &["full"]),
+            (Query::new().tag("official"), &[]),
+        ] {
+            assert_eq!(names(&join(query.clone(), &[], &lan)), expected, "{query}");
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::fetcher::{Answer, FetchSettings, Fetcher, LocationStep, Request};
 use super::rows;
 use crate::driver::{CancelToken, Driver, Perform, random_seed};
-use crate::{Error, Query, Service};
+use crate::{Error, JoinCode, Query, Service};
 
 /// Which list a [`Browser`](crate::Browser) reads.
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub struct ListSource {
     /// Whether to fetch every match, instead of the query's page. A list of over 256 MiB or a
     /// million rows is an error.
     pub all: bool,
+    /// Fetch only the server with this join code, in place of the list.
+    pub code: Option<JoinCode>,
 }
 
 impl ListSource {
@@ -30,13 +32,19 @@ impl ListSource {
             app: app.to_owned(),
             refresh_every: Duration::from_secs(15),
             all: false,
+            code: None,
         }
     }
 
     /// Starts to fetch the matches of `query`.
     pub(super) fn start(self, query: Query) -> Result<Driver<Fetcher>, Error> {
         let url = self.service.url().to_owned();
-        let settings = FetchSettings { url, refresh_every: self.refresh_every, all: self.all };
+        let settings = FetchSettings {
+            url,
+            refresh_every: self.refresh_every,
+            all: self.all,
+            code: self.code,
+        };
         Driver::start(Fetcher::new(settings, query, random_seed()), self)
     }
 }
@@ -54,6 +62,8 @@ impl Perform<Fetcher> for ListSource {
                 let (page, bytes) = service.page_with_size(&self.app, &query)?;
                 Ok(Answer::Page { page, bytes })
             }
+            Request::Code(code) => Ok(Answer::Found(Box::new(service.look_up(&self.app, code)?))),
+            Request::WhoAmI => service.whoami().map(Answer::OwnIp),
             Request::Sort(mut servers, query) => {
                 rows::sort(&mut servers, &query);
                 Ok(Answer::Sorted(servers))

@@ -1,6 +1,6 @@
 //! A description, as much of it as a beacon carries.
 
-use musterlist_api::Invalid;
+use musterlist_api::{Invalid, clean_name};
 use musterlist_lan::beacon::{MAX_TEXT, shorten};
 use musterlist_lan::socket::LanAnnouncer;
 use musterlist_lan::{Config, ServerInfo, Version};
@@ -37,13 +37,13 @@ impl BeaconConfig {
         ServerInfo {
             game: self.game,
             version: version.unwrap_or(Version { wire: self.wire, major: 0, minor: 0 }),
-            port: server.port,
+            port: super::game_port(server),
             players: count(server.players),
             capacity: count(server.max_players),
             modes: self.modes,
             flags: self.flags,
             instance: server.instance.unwrap_or_default(),
-            name: shorten(&server.name).to_owned(),
+            name: shorten(&clean_name(&server.name)).to_owned(),
             contact: self.contact.clone(),
             key: server.identity_key.map(|key| key.0),
         }

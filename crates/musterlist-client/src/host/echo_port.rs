@@ -8,6 +8,7 @@ use std::time::Instant;
 use mio::Interest;
 use mio::net::UdpSocket;
 use quinn_udp::{RecvMeta, UdpSocketState};
+use socket2::{Domain, Socket, Type};
 
 use crate::driver::{CancelToken, Cancellable};
 use crate::{Cause, Echo, EchoResponder, Error, ReasonCode};
@@ -110,8 +111,19 @@ fn bind(probed: SocketAddr, game_address: Option<IpAddr>) -> io::Result<UdpSocke
                 SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
             };
             let ip = game_address.filter(|ip| ip.is_ipv4() == probed.is_ipv4());
-            UdpSocket::bind(SocketAddr::new(ip.unwrap_or(any), probed.port()))
+            bind_one_family(SocketAddr::new(ip.unwrap_or(any), probed.port()))
         }
         bound => bound,
     }
+}
+
+/// Each family has an echo port of its own, so the one on `::` must leave IPv4 to the other.
+fn bind_one_family(address: SocketAddr) -> io::Result<UdpSocket> {
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    Ok(UdpSocket::from_std(socket.into()))
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 
-use musterlist_api::VerificationMode;
+use musterlist_api::{JoinCode, VerificationMode};
 
 use crate::Error;
 
@@ -18,7 +18,7 @@ pub enum ListingState {
     Starting,
     /// The service has the server, and is checking that it can be reached.
     Pending,
-    /// Players see the server.
+    /// Players see the server or, if it is unlisted, find it by its code.
     Listed,
     /// The service cannot reach the server, and hides it. It goes on trying.
     Unverified,
@@ -62,6 +62,12 @@ pub struct Listing {
     pub address: Option<SocketAddr>,
     /// How the service verifies the server, once a heartbeat has been accepted.
     pub verification: Option<VerificationMode>,
+    /// The code by which players find the server, if it is unlisted or once was.
+    pub join_code: Option<JoinCode>,
+    /// While the server is listed by both families: its IPv6 address.
+    pub other_address: Option<SocketAddr>,
+    /// While it is listed by only one of the two that it reports: what is wrong with the other.
+    pub other_error: Option<Error>,
 }
 
 impl fmt::Display for Listing {
@@ -69,7 +75,18 @@ impl fmt::Display for Listing {
         out.write_str(self.state.as_str())?;
         match (self.state, self.address, &self.server_id, self.verification) {
             (ListingState::Listed, Some(address), Some(id), _) => {
-                write!(out, " at {address} with id {id}")?;
+                write!(out, " at {address}")?;
+                if let Some(other) = self.other_address {
+                    write!(out, " and {other}")?;
+                }
+                write!(out, " with id {id}")?;
+                if let Some(code) = self.join_code {
+                    write!(out, " and join code {code}")?;
+                }
+                if let Some(error) = &self.other_error {
+                    let other = if address.is_ipv4() { "IPv6" } else { "IPv4" };
+                    write!(out, ", but not by {other}: {error}")?;
+                }
             }
             (ListingState::Pending, Some(address), _, Some(mode)) => {
                 write!(out, ": the service is checking {} by {mode}", address.ip())?;

@@ -2,7 +2,13 @@
 
 mod beacon;
 #[cfg(feature = "list")]
+mod checkup;
+#[cfg(feature = "list")]
 mod echo_port;
+#[cfg(feature = "list")]
+mod families;
+#[cfg(feature = "list")]
+mod key_file;
 mod listing;
 #[cfg(feature = "list")]
 mod listing_config;
@@ -12,6 +18,8 @@ mod probe_port;
 mod reporter;
 #[cfg(feature = "list")]
 mod requests;
+#[cfg(feature = "list")]
+mod secrets;
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -26,9 +34,11 @@ use crate::driver::Driver;
 use crate::{Description, Echo, EchoResponder, Error};
 pub use beacon::BeaconConfig;
 use beacon::HostAnnouncer;
+#[cfg(feature = "list")]
+pub use checkup::Checkup;
 pub use listing::{Listing, ListingState};
 #[cfg(feature = "list")]
-pub use listing_config::{Checkup, ListingConfig};
+pub use listing_config::ListingConfig;
 #[cfg(feature = "list")]
 pub use probe_port::EchoSocket;
 #[cfg(feature = "list")]
@@ -40,6 +50,8 @@ use reporter::Reporter;
 pub struct HostConfig {
     /// How to announce on the local network, or `None` not to.
     pub lan: Option<BeaconConfig>,
+    /// Whether to announce on the LAN also while the server is unlisted.
+    pub unlisted_beacon: bool,
     /// How to get listed on a service, or `None` not to.
     #[cfg(feature = "list")]
     pub list: Option<ListingConfig>,
@@ -102,7 +114,7 @@ impl fmt::Display for HostEvent {
             Self::DuplicateId { server_id, other } => write!(
                 out,
                 "the server at {other} has the id {server_id} too, so one row flips between the \
-                 two: give each its own id"
+                 two: give each its own id, or its own secret if the id is made from that"
             ),
         }
     }
@@ -115,7 +127,9 @@ impl fmt::Display for HostEvent {
 #[derive(Debug)]
 pub struct Host {
     server: Description,
+    /// It stays open while an unlisted server keeps it silent, so that turning public cannot fail.
     beacon: Option<HostAnnouncer>,
+    unlisted_beacon: bool,
     #[cfg(feature = "list")]
     reporter: Option<Driver<Reporter>>,
     listing: Listing,
@@ -126,12 +140,15 @@ pub struct Host {
 impl Host {
     /// Starts announcing `server`. It fails only for what trying again cannot cure: a description
     /// or a setting that breaks a rule, or a beacon port that does not open.
+    ///
+    /// Unless the list's config has a secret, this reads one small file, or makes it.
     pub fn start(server: Description, config: HostConfig) -> Result<Self, Error> {
         validate_port(&server)?;
         #[cfg(feature = "list")]
         let config = config.with_shared_bind();
         let mut host = Self {
             beacon: config.lan.map(|config| HostAnnouncer::open(config, &server)).transpose()?,
+            unlisted_beacon: config.unlisted_beacon,
             #[cfg(feature = "list")]
             reporter: None,
             server,
@@ -151,7 +168,9 @@ impl Host {
     /// Answers the LAN, and collects news of the listing. Call it once a frame.
     pub fn poll(&mut self) -> Vec<HostEvent> {
         let mut events = Vec::new();
-        if let Some(beacon) = &mut self.beacon {
+        if self.lan().is_some()
+            && let Some(beacon) = &mut self.beacon
+        {
             events.extend(beacon.announcer.poll().into_iter().map(HostEvent::Lan));
         }
         #[cfg(feature = "list")]
@@ -215,9 +234,11 @@ impl Host {
         &self.listing
     }
 
-    /// The announcer on the LAN, which tells what it sends and where.
+    /// The announcer on the LAN, which tells what it sends and where. There is none while the server
+    /// is unlisted, unless [`HostConfig::unlisted_beacon`] is set.
     pub fn lan(&self) -> Option<&LanAnnouncer> {
-        self.beacon.as_ref().map(|beacon| &beacon.announcer)
+        let may_announce = self.server.visibility.is_public() || self.unlisted_beacon;
+        self.beacon.as_ref().filter(|_| may_announce).map(|beacon| &beacon.announcer)
     }
 
     /// For a game that answers the echo on its own socket: judges a datagram that arrived there.
@@ -248,11 +269,21 @@ impl Host {
     /// The instance is how browsers tell that a beacon and a listed row are one server.
     #[cfg(feature = "list")]
     fn heartbeat(&self, server: &Description) -> Result<Description, Invalid> {
-        let instance = server.instance.or(self.lan().map(|announcer| announcer.info().instance));
+        let of_beacon = self.beacon.as_ref().map(|beacon| beacon.announcer.info().instance);
+        let instance = server.instance.or(of_beacon);
         Description { instance, ..server.clone() }.checked()
     }
 }
 
+/// The port that the game is bound to, which a router may map to the listed one.
+fn game_port(server: &Description) -> u16 {
+    server.local_port.unwrap_or(server.port)
+}
+
 fn validate_port(server: &Description) -> Result<(), Invalid> {
-    if server.port == 0 { Err(Invalid::new("port", "must be from 1 to 65535")) } else { Ok(()) }
+    match (server.port, server.local_port) {
+        (0, _) => Err(Invalid::new("port", "must be from 1 to 65535")),
+        (_, Some(0)) => Err(Invalid::new("localPort", "must be from 1 to 65535")),
+        _ => Ok(()),
+    }
 }

@@ -10,7 +10,7 @@ use crate::{Cause, Description, Error, ReasonCode};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum EchoSocket {
-    /// We do, on the description's `query_port`, or else on the game's port plus one.
+    /// We do, on the description's `query_port`, or else on its `port` plus one.
     #[default]
     Own,
     /// The game does, with [`Host::echo`](crate::Host::echo), and so needs no second port.
@@ -25,15 +25,22 @@ pub(super) struct ProbePorts {
 }
 
 impl ProbePorts {
-    /// The `queryPort` to send. Until the service has told its mode, we expect the default one.
+    /// The `queryPort` to send. Until the service has told its mode, we expect the one that the
+    /// description asks for, or else the default one.
+    ///
+    /// Only the game's port can be mapped to another. A query port has one number on both sides of
+    /// a router, so ours lies above the public port, where a second machine in the home has room.
     pub(super) fn query_port(
         self,
         server: &Description,
         mode: Option<VerificationMode>,
     ) -> Option<u16> {
-        server.query_port.or(match (mode.unwrap_or_default(), self.echo) {
-            (VerificationMode::UdpEcho, EchoSocket::Own) => server.port.checked_add(1),
-            (VerificationMode::A2s, _) => self.a2s_port,
+        let is_not_the_games = |port: &u16| Some(*port) != server.local_port;
+        server.query_port.or(match (mode.or(server.verify).unwrap_or_default(), self.echo) {
+            (VerificationMode::UdpEcho, EchoSocket::Own) => {
+                (server.port..=u16::MAX).skip(1).find(is_not_the_games)
+            }
+            (VerificationMode::A2s, _) => self.a2s_port.filter(is_not_the_games),
             _ => None,
         })
     }

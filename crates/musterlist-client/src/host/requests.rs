@@ -24,10 +24,15 @@ impl Perform<Reporter> for ReporterIo {
     ) -> Result<Answer, Error> {
         let service = self.service.cancelled_by(cancel);
         match request {
-            Request::Heartbeat(server) => {
-                service.heartbeat(&self.token, &server).map(Answer::Accepted)
+            Request::WhoAmI { family } => service.only_by(family).whoami().map(|_| Answer::Done),
+            Request::Heartbeat { family, secret, server } => {
+                let service = service.only_by(family).with_secret(secret);
+                service.heartbeat_unguarded(&self.token, &server).map(Answer::Accepted)
             }
-            Request::Delist(id) => service.delist(&self.token, &id).map(|_| Answer::Done),
+            Request::Delist { family, secret, id } => {
+                let service = service.only_by(family).with_secret(secret);
+                service.delist(&self.token, &id).map(|_| Answer::Done)
+            }
             Request::Echo(probed) => {
                 let port = EchoPort::open(probed, self.bind, cancel)?;
                 report(EchoOpened);

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use mio::Interest;
 use mio::net::TcpStream;
+use musterlist_api::Family;
 use rustix::io::Errno;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, StreamOwned};
@@ -23,7 +24,7 @@ pub(super) struct Endpoint {
     pub(super) url: String,
     /// A name or an address, with no brackets.
     pub(super) host: String,
-    port: u16,
+    pub(super) port: u16,
     pub(super) uses_tls: bool,
 }
 
@@ -65,6 +66,8 @@ impl Endpoint {
 pub(super) struct Dialer {
     /// The address that connections leave from, if that matters.
     pub(super) source: Option<IpAddr>,
+    /// The only family to connect by, if that matters.
+    pub(super) family: Option<Family>,
     pub(super) trust: Trust,
 }
 
@@ -76,8 +79,9 @@ impl Dialer {
         token: &CancelToken,
         deadline: Instant,
     ) -> Result<Stream, Error> {
-        let addresses = resolve(endpoint, token, deadline)
+        let mut addresses = resolve(endpoint, token, deadline)
             .map_err(|error| endpoint.explain(ReasonCode::NameNotResolved, error))?;
+        addresses.retain(|address| self.family.is_none_or(|only| Family::of(address.ip()) == only));
         self.open(endpoint, &addresses, token, deadline).map_err(|error| {
             match error.get_ref().and_then(|inner| inner.downcast_ref()) {
                 Some(error) => {

@@ -14,7 +14,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use musterlist_api::{ErrorBody, Invalid};
+use musterlist_api::{ErrorBody, Family, Invalid, ServerSecret};
 use serde::de::DeserializeOwned;
 use ureq_proto::http::{Request, Response, header};
 
@@ -45,6 +45,7 @@ pub struct Service {
     endpoint: Endpoint,
     protected: bool,
     dialer: Dialer,
+    secret: Option<ServerSecret>,
     /// `None` if each connection is closed after its request.
     pool: Option<Arc<Pool>>,
     /// `None` if only their timeouts end requests.
@@ -66,7 +67,8 @@ impl Service {
             protected: endpoint.uses_tls
                 || ip_of(&endpoint.host).is_some_and(|ip| ip.is_loopback()),
             endpoint,
-            dialer: Dialer { source: None, trust: Trust::new() },
+            dialer: Dialer { source: None, family: None, trust: Trust::new() },
+            secret: None,
             pool: Some(Arc::default()),
             cancel: None,
             timeout: TIMEOUT,
@@ -97,6 +99,13 @@ impl Service {
         self.dialing_with(dialer)
     }
 
+    /// Sends `secret` with the token, to show which entries are this host's. A [`Host`](crate::Host)
+    /// needs no such call, as it makes its own.
+    #[must_use]
+    pub fn with_secret(self, secret: ServerSecret) -> Self {
+        Self { secret: Some(secret), ..self }
+    }
+
     /// Gives each request `timeout` in place of 15 s, and lets [`request`](Self::request) read an
     /// answer of any size in place of 32 MiB. It is for backups, from a service of your own.
     #[must_use]
@@ -115,6 +124,11 @@ impl Service {
         Self { cancel: Some(token.clone()), ..self.clone() }
     }
 
+    /// The same service, reached by `family` alone if one is given.
+    pub(crate) fn only_by(&self, family: Option<Family>) -> Self {
+        self.clone().dialing_with(Dialer { family, ..self.dialer.clone() })
+    }
+
     /// Connections that the old dialer made are not reused.
     fn dialing_with(self, dialer: Dialer) -> Self {
         Self { dialer, pool: self.pool.map(|_| Arc::default()), ..self }
@@ -123,6 +137,17 @@ impl Service {
     /// The base URL, with no slash at its end.
     pub fn url(&self) -> &str {
         &self.endpoint.url
+    }
+
+    /// The scheme, host and port, spelled in one way however the URL has them.
+    pub(crate) fn origin(&self) -> String {
+        let Endpoint { host, port, uses_tls, .. } = &self.endpoint;
+        let scheme = if *uses_tls { "https" } else { "http" };
+        format!("{scheme}://{}:{port}", host.to_ascii_lowercase())
+    }
+
+    pub(crate) fn secret(&self) -> Option<&ServerSecret> {
+        self.secret.as_ref()
     }
 
     /// The service's address, if its URL gives one or says `localhost`.
@@ -201,6 +226,9 @@ impl Service {
         if let Some(token) = token {
             self.require_protection()?;
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", bearer(token)?));
+            if let Some(secret) = &self.secret {
+                request = request.header(ServerSecret::HEADER, secret.expose());
+            }
         }
         if body.is_some() {
             request = request.header(header::CONTENT_TYPE, "application/json");

@@ -1,9 +1,11 @@
 //! The service's routes, typed.
 
+use std::net::IpAddr;
 use std::thread;
 
 use musterlist_api::{
-    DelistAnswer, Heartbeat, HeartbeatAnswer, Location, Locations, Page, Query, Row, Summary,
+    DelistAnswer, Heartbeat, HeartbeatAnswer, JoinCode, Location, Locations, OneServer, Page,
+    Query, Row, Summary, WhoAmI,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::de::DeserializeOwned;
@@ -17,12 +19,26 @@ const LARGEST_ANSWER: usize = 8 << 20;
 
 impl Service {
     /// Sends one heartbeat. [`Host`](crate::Host) sends them on schedule.
+    ///
+    /// An old service would list a private game in public, so for one this first asks
+    /// [`whoami`](Self::whoami), and sends nothing if that fails.
     pub fn heartbeat(&self, token: &str, server: &Heartbeat) -> Result<HeartbeatAnswer, Error> {
+        self.require_support(server)?;
+        self.heartbeat_unguarded(token, server)
+    }
+
+    /// For a caller that knows by itself whether the service can keep a game private.
+    pub(crate) fn heartbeat_unguarded(
+        &self,
+        token: &str,
+        server: &Heartbeat,
+    ) -> Result<HeartbeatAnswer, Error> {
         self.post_heartbeat("/v1/heartbeat", token, server)
     }
 
     /// Asks what a heartbeat and its probe would come to. The list stays as it is.
     pub fn check(&self, token: &str, server: &Heartbeat) -> Result<HeartbeatAnswer, Error> {
+        self.require_support(server)?;
         self.post_heartbeat("/v1/heartbeat/check", token, server)
     }
 
@@ -31,6 +47,40 @@ impl Service {
         let path = format!("/v1/servers/{}", segment(server_id));
         let answer = self.exchange("DELETE", &path, Some(token), None, LARGEST_ANSWER)?;
         Ok(self.parse::<DelistAnswer>(&answer)?.removed)
+    }
+
+    /// This machine's address, as the service sees it.
+    pub fn whoami(&self) -> Result<IpAddr, Error> {
+        match self.get::<WhoAmI>("/v1/whoami") {
+            Err(error) if error.status() == Some(404) => {
+                Err(Error::ServiceTooOld { url: self.url().to_owned() })
+            }
+            answer => Ok(answer?.ip.to_canonical()),
+        }
+    }
+
+    /// The listed server with this id. If there is none, the error's code is
+    /// [`NotFound`](crate::ReasonCode::NotFound).
+    pub fn server(&self, app: &str, server_id: &str) -> Result<Row, Error> {
+        let path = format!("/v1/apps/{}/servers/{}", segment(app), segment(server_id));
+        Ok(self.get::<OneServer>(&path)?.server)
+    }
+
+    /// The server with this join code. If there is none, or the service cannot reach it, the error's
+    /// code is [`NotFound`](crate::ReasonCode::NotFound).
+    pub fn server_by_code(&self, app: &str, code: JoinCode) -> Result<Row, Error> {
+        Ok(self.look_up(app, code)?.server)
+    }
+
+    pub(crate) fn look_up(&self, app: &str, code: JoinCode) -> Result<OneServer, Error> {
+        let found = self.get(&format!("/v1/apps/{}/codes/{code}", segment(app)));
+        // An old service says 404 to every code, and the player would look for a typo.
+        if found.as_ref().is_err_and(|error| error.status() == Some(404))
+            && let Err(error @ Error::ServiceTooOld { .. }) = self.whoami()
+        {
+            return Err(error);
+        }
+        found
     }
 
     /// One page of the list of the app whose public id is `app`.
@@ -65,6 +115,10 @@ impl Service {
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         self.parse(&self.exchange("GET", path, None, None, LARGEST_ANSWER)?)
+    }
+
+    fn require_support(&self, server: &Heartbeat) -> Result<(), Error> {
+        if server.visibility.is_public() { Ok(()) } else { self.whoami().map(drop) }
     }
 
     fn post_heartbeat(

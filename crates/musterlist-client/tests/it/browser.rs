@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use musterlist_client::{Browser, BrowserConfig, Query};
+use musterlist_client::{Browser, BrowserConfig, Query, ReasonCode};
 
 use crate::fake::{Fake, eventually};
 
@@ -48,4 +48,23 @@ fn a_new_query_hangs_up_on_the_old_one_and_the_same_query_asks_nothing() {
     browser.set_query(Query::new().search("bar"));
     assert!(!browser.poll() && !browser.status().loading);
     assert_eq!(browser.shutdown(Duration::ZERO), Ok(()));
+}
+
+#[test]
+fn a_code_that_is_unknown_is_told_from_a_service_that_knows_no_codes() {
+    const NOTHING: &str = r#"{"error":true,"message":"nothing here"}"#;
+    for (status, whoami, code) in [
+        ("200 OK", r#"{"error":false,"ip":"192.0.2.1"}"#, ReasonCode::NotFound),
+        ("404 Not Found", NOTHING, ReasonCode::ServiceTooOld),
+    ] {
+        let fake = Fake::new();
+        let config = BrowserConfig::new().code(&fake.service, "app", "k7qm 2xwd".parse().unwrap());
+        let mut browser = Browser::open(config).unwrap();
+        let lookup = fake.next();
+        assert_eq!(lookup.line, "GET /v1/apps/app/codes/K7QM-2XWD HTTP/1.1");
+        lookup.answer("404 Not Found", NOTHING);
+        fake.next().answer(status, whoami);
+        assert!(loaded(&mut browser).is_empty());
+        assert_eq!(browser.status().stale.as_ref().unwrap().reason_code(), code);
+    }
 }

@@ -4,8 +4,10 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use musterlist_client::Service;
+use musterlist_client::{HostConfig, Service};
 use serde_json::{Value, json};
+
+pub(crate) const SECRET: &str = "a secret of the test";
 
 pub(crate) struct Fake {
     listener: TcpListener,
@@ -14,6 +16,7 @@ pub(crate) struct Fake {
 
 pub(crate) struct Request<S = TcpStream> {
     pub(crate) line: String,
+    pub(crate) secret: Option<String>,
     pub(crate) body: Value,
     stream: S,
 }
@@ -24,6 +27,13 @@ impl Fake {
         listener.set_nonblocking(true).unwrap();
         let service = Service::new(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
         Self { listener, service }
+    }
+
+    /// With a secret of its own, a host leaves the user's state folder alone.
+    pub(crate) fn host_config(&self) -> HostConfig {
+        let mut config = HostConfig::new().list(&self.service, "dsc_x");
+        config.list.as_mut().unwrap().secret = SECRET.parse().ok();
+        config
     }
 
     pub(crate) fn accept(&self) -> TcpStream {
@@ -54,7 +64,8 @@ impl<S: Read + Write> Request<S> {
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
         let body = reader.take(length.map_or(0, |length| length.parse().unwrap()));
         let body = serde_json::from_reader(body).unwrap_or_default();
-        Some(Self { line: head.first()?.clone(), body, stream })
+        let secret = head.iter().find_map(|line| line.strip_prefix("server-secret: "));
+        Some(Self { line: head.first()?.clone(), secret: secret.map(str::to_owned), body, stream })
     }
 
     /// `status` may go on with more header lines.

@@ -5,21 +5,22 @@ use std::thread;
 use std::time::Duration;
 
 use musterlist_client::api::echo;
-use musterlist_client::{Description, Error, Host, HostConfig, ListingState, ReasonCode};
+use musterlist_client::{Description, Error, Host, ListingState, ReasonCode, Visibility};
 use serde_json::{Value, json};
 
-use crate::fake::{Fake, Request, eventually};
+use crate::fake::{Fake, Request, SECRET, eventually};
 
 const DELISTED: &str = r#"{"error":false,"serverId":"a","removed":true}"#;
 
 fn start(fake: &Fake, port: u16) -> Host {
     let server = Description { name: "Attic".into(), port, ..Default::default() };
-    Host::start(server, HostConfig::new().list(&fake.service, "dsc_x")).unwrap()
+    Host::start(server, fake.host_config()).unwrap()
 }
 
 /// Accepts a heartbeat, with these fields in place of the usual ones.
 fn accept(request: Request, fields: Value) {
     assert_eq!(request.line, "POST /v1/heartbeat HTTP/1.1");
+    assert_eq!(request.secret.as_deref(), Some(SECRET));
     let mut answer = json!({"error": false, "serverId": "[given]", "ip": "192.0.2.1", "expiresIn": 90,
                             "verificationMode": "none", "verified": null, "lastProbeError": null});
     answer.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
@@ -61,6 +62,7 @@ fn a_host_whose_first_answer_is_lost_delists_when_it_stops() {
     accept(fake.next(), json!({"serverId": "a"}));
     let delist = fake.next();
     assert_eq!(delist.line, "DELETE /v1/servers/a HTTP/1.1");
+    assert_eq!(delist.secret.as_deref(), Some(SECRET));
     delist.answer("200 OK", DELISTED);
     assert_eq!(stopping.join().unwrap(), Ok(()));
 }
@@ -74,9 +76,8 @@ fn a_cap_is_told_and_the_token_is_not() {
     reaches(&mut host, ListingState::Capped);
     assert_eq!(host.listing().to_string(), "capped: 10 at most (HTTP 409)");
     assert_eq!(host.listing().error.as_ref().map(Error::reason_code), Some(ReasonCode::AddressCap));
-    assert!(
-        !format!("{host:?} {:?}", HostConfig::new().list(&fake.service, "dsc_x")).contains("dsc_x")
-    );
+    let shown = format!("{host:?} {:?}", fake.host_config());
+    assert!(!shown.contains("dsc_x") && !shown.contains(SECRET));
     assert_eq!(host.shutdown(Duration::MAX), Ok(()));
 }
 
@@ -115,4 +116,38 @@ fn the_echo_answers_from_the_address_that_was_probed_and_frees_its_port() {
 
     assert!(host.shutdown(Duration::from_millis(50)).is_err(), "this delist gets no answer");
     UdpSocket::bind(("0.0.0.0", port)).unwrap();
+}
+
+#[test]
+fn no_call_tells_an_old_service_of_a_private_game() {
+    let fake = Fake::new();
+    let server = Description {
+        name: "Attic".into(),
+        port: 5,
+        visibility: Visibility::Unlisted,
+        ..Default::default()
+    };
+    let refuse_whoami = || {
+        let request = fake.next();
+        assert_eq!((&*request.line, &request.secret), ("GET /v1/whoami HTTP/1.1", &None));
+        request.answer("404 Not Found", r#"{"error":true,"message":"no such route"}"#);
+    };
+    let list = fake.host_config().list.unwrap();
+    let calls: [&(dyn Fn() -> Error + Sync); 3] = [
+        &|| fake.service.heartbeat("dsc_x", &server).unwrap_err(),
+        &|| fake.service.check("dsc_x", &server).unwrap_err(),
+        &|| list.check(&server).unwrap_err(),
+    ];
+    for call in calls {
+        thread::scope(|scope| {
+            let error = scope.spawn(call);
+            refuse_whoami();
+            assert_eq!(error.join().unwrap().reason_code(), ReasonCode::ServiceTooOld);
+        });
+    }
+    let mut host = Host::start(server, fake.host_config()).unwrap();
+    refuse_whoami();
+    reaches(&mut host, ListingState::Refused);
+    assert!(host.listing().to_string().contains("too old for private games"));
+    assert_eq!((host.shutdown(Duration::MAX), fake.was_called()), (Ok(()), false));
 }

@@ -70,10 +70,11 @@ fn an_address_that_netchan_cannot_check_is_reported_as_not_pinned() {
 
 /// Servers at addresses of their own, by their `meta.host` and the byte that fills their key.
 fn named_rows(servers: &[(&str, u8)]) -> Vec<Row> {
-    let row = |(last_byte, &(host, key)): (u8, &(&str, u8))| Row {
-        ip: [198, 51, 100, last_byte].into(),
-        meta: Some(Meta::default().with("host", host)),
-        ..rows(&[(1, key)]).remove(0)
+    let row = |(last_byte, &(host, key)): (u8, &(&str, u8))| {
+        let mut row = rows(&[(1, key)]).remove(0);
+        row.ip = [198, 51, 100, last_byte].into();
+        row.meta = Some(Meta::default().with("host", host));
+        row
     };
     (1..).zip(servers).map(row).collect()
 }

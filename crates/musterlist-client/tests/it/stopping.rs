@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use musterlist_client::{Browser, BrowserConfig, Query, ReasonCode, Service};
-use musterlist_client::{Description, Host, HostConfig};
+use musterlist_client::{Description, Host};
 use serde_json::json;
 
 use crate::fake::{Fake, expect_hang_up};
@@ -78,7 +78,7 @@ fn a_browser_has_rows_while_its_locations_hang_and_stops_in_the_middle_of_measur
 fn a_host_stops_within_its_limit_and_says_that_its_delist_got_no_answer() {
     let fake = Fake::new();
     let server = Description { name: "Attic".into(), port: 7777, ..Default::default() };
-    let host = Host::start(server, HostConfig::new().list(&fake.service, "dsc_x")).unwrap();
+    let host = Host::start(server, fake.host_config()).unwrap();
     let request = fake.next();
     let start = Instant::now();
     let error = host.shutdown(Duration::from_millis(100)).unwrap_err();

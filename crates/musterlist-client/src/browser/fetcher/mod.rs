@@ -1,20 +1,23 @@
 //! The list's half of browsing: a state machine that keeps one query's rows current.
 
 mod latencies;
+mod own_ip;
 #[cfg(test)]
 mod tests;
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use fastrand::Rng;
-use musterlist_api::{Page, Query, SortField};
+use musterlist_api::{JoinCode, OneServer, Page, Query, SortField};
 
 use super::rows::with_latencies;
 use super::{ListStatus, Server};
-use crate::Error;
 use crate::driver::{Machine, Outbox, RequestId, Transmit, backoff};
 use crate::service::{Measurement, Pager};
+use crate::{Error, ReasonCode};
 use latencies::Latencies;
+use own_ip::OwnIp;
 
 /// The least time between fetches, so that typing a search does not use up the rate limit.
 const SHORTEST_GAP: Duration = Duration::from_millis(500);
@@ -23,6 +26,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub(super) enum Request {
     Page(Query),
+    Code(JoinCode),
+    WhoAmI,
     /// Put a whole list in the query's order, which can take longer than a frame.
     Sort(Vec<Server>, Query),
     /// Ask the service for its locations, and measure them.
@@ -36,6 +41,8 @@ pub(super) enum Answer {
         page: Page,
         bytes: usize,
     },
+    Found(Box<OneServer>),
+    OwnIp(IpAddr),
     Sorted(Vec<Server>),
     Measured,
 }
@@ -53,6 +60,7 @@ pub(super) struct ListUpdate {
     pub(super) status: ListStatus,
     /// The new rows, or `None` if the old ones stay.
     pub(super) listed: Option<Fetched>,
+    pub(super) own_ip: Option<IpAddr>,
 }
 
 /// The rows of one fetch. Their age travels with them, so that it always describes the rows that
@@ -70,6 +78,7 @@ pub(super) struct FetchSettings {
     pub(super) url: String,
     pub(super) refresh_every: Duration,
     pub(super) all: bool,
+    pub(super) code: Option<JoinCode>,
 }
 
 /// Fetches the list, by the contract of [`Machine`].
@@ -89,6 +98,9 @@ pub(super) struct Fetcher {
     next_refresh: Duration,
     failures: u32,
     latencies: Latencies,
+    own_ip: OwnIp,
+    /// Whether the service has said that it ignores `q`.
+    lacks_q: bool,
     status: ListStatus,
     /// The rows that the game has not yet taken.
     listed: Option<Fetched>,
@@ -128,6 +140,8 @@ impl Fetcher {
             next_refresh: Duration::MAX,
             failures: 0,
             latencies: Latencies::default(),
+            own_ip: OwnIp::default(),
+            lacks_q: false,
             status: ListStatus { loading: true, ..ListStatus::default() },
             listed: None,
             has_update: false,
@@ -152,6 +166,12 @@ impl Fetcher {
         self.status.loading = true;
     }
 
+    /// Asks for the player's own address, and keeps it current from now on.
+    pub(super) fn want_own_ip(&mut self) {
+        self.own_ip.want(&mut self.outbox);
+        self.status.loading = true;
+    }
+
     fn needs_latencies(&self) -> bool {
         let query = &self.query;
         let uses_them = query.sort.field == SortField::Latency || query.max_latency_ms.is_some();
@@ -166,8 +186,16 @@ impl Fetcher {
     fn start_fetch(&mut self, now: Duration) {
         self.is_wanted = false;
         self.not_before = now + SHORTEST_GAP;
-        let query = with_latencies(&self.query, self.latencies.in_force());
-        let pager = self.settings.all.then(|| match query.order().field {
+        let mut query = with_latencies(&self.query, self.latencies.in_force());
+        // An old service knows only `search`. It is less forgiving, but looks beyond the first page.
+        if self.lacks_q
+            && query.search.is_none()
+            && let Some(q) = query.q.take()
+        {
+            query = query.search(q.text());
+        }
+        let is_paged = self.settings.all && self.settings.code.is_none();
+        let pager = is_paged.then(|| match query.order().field {
             // Rows do not say when they last reported, so only the service can order them by that.
             SortField::UpdatedAt => Pager::by_offset(&self.settings.url, &query),
             _ => Pager::by_id(&self.settings.url, &query),
@@ -178,6 +206,7 @@ impl Fetcher {
             servers: Vec::new(),
             waits_for: Wait::Time(now),
         });
+        self.own_ip.ask_if_due(now, &mut self.outbox);
         if self.needs_latencies() {
             self.latencies.measure_if_due(now, &mut self.outbox);
         }
@@ -185,7 +214,9 @@ impl Fetcher {
 
     fn continue_fetch(&mut self, mut fetch: Fetch) {
         let request = match fetch.pager.as_ref().map(Pager::next_query) {
-            None => Request::Page(fetch.query.clone()),
+            None => {
+                self.settings.code.map_or_else(|| Request::Page(fetch.query.clone()), Request::Code)
+            }
             Some(Some(next)) => Request::Page(next.clone()),
             Some(None) => Request::Sort(std::mem::take(&mut fetch.servers), fetch.query.clone()),
         };
@@ -202,16 +233,26 @@ impl Fetcher {
 
     fn handle_page(&mut self, now: Duration, mut fetch: Fetch, mut page: Page, bytes: usize) {
         self.latencies.handle_page(now);
+        if !self.lacks_q && page.ignored.iter().any(|name| name == "q") {
+            self.lacks_q = true;
+            return self.start_fetch(now);
+        }
         self.status.ignored = std::mem::take(&mut page.ignored);
-        let to_server = |row| Server::from_list(row, &fetch.query);
+        let unapplied = unapplied_filters(&fetch.query, &self.status.ignored);
+        let to_server = |row| unapplied.matches(&row).then(|| Server::from_list(row, &fetch.query));
         let Some(pager) = &mut fetch.pager else {
-            let servers = page.servers.into_iter().map(to_server).collect();
-            let listed = Fetched { servers, stale_seconds: page.stale_seconds };
-            return self.succeed(now, listed, page.total_servers);
+            let received = page.servers.len();
+            let servers: Vec<Server> = page.servers.into_iter().filter_map(to_server).collect();
+            let total = page.total_servers.saturating_sub((received - servers.len()) as u32);
+            return self.succeed(
+                now,
+                Fetched { servers, stale_seconds: page.stale_seconds },
+                total,
+            );
         };
         match pager.handle_page(page, bytes) {
             Ok(rows) => {
-                fetch.servers.extend(rows.into_iter().map(to_server));
+                fetch.servers.extend(rows.into_iter().filter_map(to_server));
                 let done = fetch.servers.len();
                 self.status.progress = Some((done, done + pager.unread()));
                 self.has_update = true;
@@ -221,7 +262,21 @@ impl Fetcher {
         }
     }
 
+    fn handle_found(&mut self, now: Duration, fetch: Fetch, found: OneServer) {
+        self.latencies.handle_page(now);
+        let row = Some(found.server).filter(|row| fetch.query.matches(row));
+        let servers = Vec::from_iter(row.map(|row| Server::from_list(row, &fetch.query)));
+        let total = servers.len() as u32;
+        self.succeed(now, Fetched { servers, stale_seconds: found.stale_seconds }, total);
+    }
+
     fn handle_failure(&mut self, now: Duration, mut fetch: Fetch, error: Error) {
+        // A miss is an answer. Retrying it quickly would use up the few that an address is allowed.
+        if self.settings.code.is_some() && error.reason_code() == ReasonCode::NotFound {
+            self.succeed(now, Fetched { servers: Vec::new(), stale_seconds: None }, 0);
+            self.status.stale = Some(error);
+            return;
+        }
         let Some(pager) = &mut fetch.pager else { return self.fail(now, error) };
         match pager.handle_failure(error) {
             Ok(pause) => {
@@ -274,11 +329,27 @@ impl Fetcher {
     fn update_loading(&mut self) {
         let awaits_order =
             self.failures == 0 && self.needs_latencies() && self.latencies.is_awaited();
-        if self.status.loading && self.fetch.is_none() && !self.is_wanted && !awaits_order {
+        let awaits_rows = self.fetch.is_some() || self.is_wanted;
+        if self.status.loading && !awaits_rows && !awaits_order && !self.own_ip.is_awaited() {
             self.status.loading = false;
             self.has_update = true;
         }
     }
+}
+
+/// The filters of `query` that an old service has named as `ignored`, and that are left to us.
+fn unapplied_filters(query: &Query, ignored: &[String]) -> Query {
+    let mut filters = Query::new();
+    for name in ignored {
+        match name.as_str() {
+            "q" => filters.q = query.q.clone(),
+            "tag" => filters.tag = query.tag.clone(),
+            "family" => filters.family = query.family,
+            "minFreeSlots" => filters.min_free_slots = query.min_free_slots,
+            _ => {}
+        }
+    }
+    filters
 }
 
 impl Machine for Fetcher {
@@ -295,6 +366,16 @@ impl Machine for Fetcher {
         if self.latencies.owns(id) {
             return self.latencies.handle_end(now);
         }
+        if self.own_ip.owns(id) {
+            let known = self.own_ip.get();
+            let result = result.map(|answer| match answer {
+                Answer::OwnIp(ip) => ip,
+                _ => unreachable!("only an address was asked for"),
+            });
+            self.own_ip.handle_end(now, result);
+            self.has_update |= self.own_ip.get() != known;
+            return self.handle_timeout(now);
+        }
         // Any other response is to a fetch that was abandoned.
         let Some(fetch) = self.fetch.take_if(|fetch| fetch.waits_for == Wait::Response(id)) else {
             return;
@@ -306,7 +387,8 @@ impl Machine for Fetcher {
                 let stale_seconds = fetch.pager.and_then(|pager| pager.stale_seconds());
                 self.succeed(now, Fetched { servers, stale_seconds }, total);
             }
-            Ok(Answer::Measured) => unreachable!("a fetch asks for no measurement"),
+            Ok(Answer::Found(found)) => self.handle_found(now, fetch, *found),
+            Ok(Answer::Measured | Answer::OwnIp(_)) => unreachable!("a fetch asks only for rows"),
             Err(error) => self.handle_failure(now, fetch, error),
         }
         // The game must not see the rows in one frame and the end of the spinner in the next.
@@ -345,7 +427,11 @@ impl Machine for Fetcher {
 
     fn poll_event(&mut self) -> Option<ListUpdate> {
         let has_update = std::mem::take(&mut self.has_update);
-        has_update.then(|| ListUpdate { status: self.status.clone(), listed: self.listed.take() })
+        has_update.then(|| ListUpdate {
+            status: self.status.clone(),
+            listed: self.listed.take(),
+            own_ip: self.own_ip.get(),
+        })
     }
 
     fn has_event(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use musterlist_api::{Meta, Row};
+use serde_json::json;
 
 use super::*;
 use crate::browser::rows;
@@ -28,6 +29,10 @@ struct FakeService {
     locations: Result<Vec<(&'static str, Reach)>, Duration>,
     pages: Vec<(Duration, Query)>,
     measurements: usize,
+    /// An old one has no `/v1/whoami`, and ignores `q` and `minFreeSlots`.
+    is_old: bool,
+    whoamis: usize,
+    lookups: usize,
 }
 
 impl Network<Fetcher> for FakeService {
@@ -41,6 +46,20 @@ impl Network<Fetcher> for FakeService {
                 let failure = self.failures.pop_front().flatten();
                 Fate::after(self.round_trip, failure.map_or_else(|| Ok(self.page(&query)), Err))
             }
+            Request::Code(_) => {
+                self.lookups += 1;
+                let answer = self.rows.first().map(|row| json!({"error": false, "server": row}));
+                let found = answer.map(|answer| serde_json::from_str(&answer.to_string()).unwrap());
+                Fate::after(ROUND_TRIP, found.map(Answer::Found).ok_or(refusal(404, None, None)))
+            }
+            Request::WhoAmI if self.is_old => {
+                self.whoamis += 1;
+                Fate::after(ROUND_TRIP, Err(Error::ServiceTooOld { url: String::new() }))
+            }
+            Request::WhoAmI => {
+                self.whoamis += 1;
+                Fate::after(ROUND_TRIP, Ok(Answer::OwnIp([192, 0, 2, self.whoamis as u8].into())))
+            }
             Request::Sort(mut servers, query) => {
                 rows::sort(&mut servers, &query);
                 Fate::after(ms(1), Ok(Answer::Sorted(servers)))
@@ -52,6 +71,14 @@ impl Network<Fetcher> for FakeService {
 
 impl FakeService {
     fn page(&mut self, query: &Query) -> Answer {
+        let mut query = query.clone();
+        let mut ignored = Vec::new();
+        if self.is_old && query.q.take().is_some() {
+            ignored.push("q".into());
+        }
+        if self.is_old && std::mem::take(&mut query.min_free_slots) > 0 {
+            ignored.push("minFreeSlots".into());
+        }
         if self.is_endless {
             let first = self.pages.len() * 1000;
             self.rows = (first..first + 1000).map(|n| row(&format!("{n:09}"), "")).collect();
@@ -68,7 +95,7 @@ impl FakeService {
             servers,
             limit: query.limit,
             offset: query.offset,
-            ignored: Vec::new(),
+            ignored,
             stale_seconds: self.ages.pop_front().flatten(),
         };
         Answer::Page { page, bytes: self.page_bytes }
@@ -121,8 +148,12 @@ fn browser(query: Query, all: bool) -> BrowserSim {
         locations: Ok(vec![("near", Some((ms(100), 10))), ("far", Some((ms(400), 200)))]),
         pages: Vec::new(),
         measurements: 0,
+        is_old: false,
+        whoamis: 0,
+        lookups: 0,
     };
-    let settings = FetchSettings { url: "https://list.test".into(), refresh_every: secs(15), all };
+    let settings =
+        FetchSettings { url: "https://list.test".into(), refresh_every: secs(15), all, code: None };
     Sim::new(Fetcher::new(settings, query, 1), service)
 }
 
@@ -348,4 +379,66 @@ fn on_a_slow_link_the_spinner_still_waits_for_the_order() {
     sim.network.locations = Ok(vec![("near", Some((ms(3800), 300)))]);
     sim.run(secs(10));
     assert_eq!(sim.lists().pop(), Some((sim.loaded_at(), vec!["barn", "attic"])));
+}
+
+#[test]
+fn a_search_finds_what_lies_beyond_the_first_page_of_an_old_service() {
+    for all in [false, true] {
+        let mut sim = browser(Query::new().q("S0250"), all);
+        sim.network.rows = many_rows(300);
+        sim.network.is_old = true;
+        sim.run(secs(1));
+        assert_eq!((sim.lists().len(), sim.names(), sim.status().total), (1, vec!["s0250"], 1));
+        assert!(sim.status().ignored.is_empty() && !sim.status().loading);
+        sim.run(secs(15));
+        assert_eq!(sim.network.pages.len(), 3, "only the first fetch is made twice");
+    }
+}
+
+#[test]
+fn a_filter_that_an_old_service_ignores_is_applied_to_its_rows() {
+    for all in [false, true] {
+        let mut sim = browser(Query::new().min_free_slots(2), all);
+        sim.network.rows[1].max_players = 2;
+        sim.network.is_old = true;
+        sim.run(secs(1));
+        assert_eq!((sim.names(), sim.status().total), (vec!["barn"], 1));
+        assert_eq!(sim.status().ignored, ["minFreeSlots"]);
+    }
+}
+
+#[test]
+fn the_players_address_is_asked_for_only_once_it_is_wanted_and_then_every_five_minutes() {
+    for (is_old, addresses) in
+        [(false, [Some([192, 0, 2, 1]), Some([192, 0, 2, 2])]), (true, [None; 2])]
+    {
+        let mut sim = browser(Query::new(), false);
+        sim.network.is_old = is_old;
+        sim.run(secs(100));
+        assert_eq!(sim.network.whoamis, 0);
+
+        sim.machine.want_own_ip();
+        sim.run(ROUND_TRIP / 2);
+        assert!(sim.machine.status.loading);
+        for (address, time) in addresses.into_iter().zip([ROUND_TRIP, secs(400)]) {
+            sim.run(time);
+            let (_, update) = sim.events.last().unwrap();
+            assert_eq!((update.own_ip, update.status.loading), (address.map(IpAddr::from), false));
+        }
+        assert_eq!(sim.network.whoamis, 2);
+    }
+}
+
+#[test]
+fn a_code_gives_one_row_while_its_game_lasts_and_a_miss_is_not_hurried() {
+    let mut sim = browser(Query::new(), true);
+    sim.machine.settings.code = "K7QM-2XWD".parse().ok();
+    sim.run(secs(1));
+    assert_eq!((sim.names(), sim.status().total, sim.loaded_at()), (vec!["attic"], 1, ROUND_TRIP));
+
+    sim.network.rows.clear();
+    sim.run(secs(60));
+    assert_eq!((sim.names(), sim.status().total), (vec![], 0));
+    assert_eq!(sim.status().stale.as_ref().unwrap().reason_code(), ReasonCode::NotFound);
+    assert_eq!((sim.network.lookups, sim.network.pages.len()), (5, 0));
 }

@@ -1,6 +1,8 @@
 //! The list's half of hosting: a state machine that keeps one server listed, and delists it.
 
 mod echo;
+mod path;
+mod paths;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -10,13 +12,15 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use fastrand::Rng;
-use musterlist_api::{HeartbeatAnswer, Verdict};
+use musterlist_api::{Family, HeartbeatAnswer, ServerSecret};
 
+use super::families::{Support, chosen_id};
 use super::probe_port::ProbePorts;
+use super::secrets::Secrets;
 use crate::driver::{Machine, Outbox, RequestId, Transmit};
 use crate::{Cause, Description, Error, HostEvent, Listing, ListingState, ReasonCode};
-use echo::OwnEcho;
-use schedule::Schedule;
+use path::{Path, Purpose};
+use paths::Paths;
 
 /// How long we try to delist an entry that the server has moved away from. By then it has usually
 /// expired, and its id may be another server's.
@@ -28,11 +32,22 @@ const DELIST_RETRIES_END: Duration = Duration::from_secs(3);
 const DELIST_GAP: Duration = Duration::from_millis(400);
 const DUPLICATE_WARNING_GAP: Duration = Duration::from_secs(300);
 
+/// A request with a `family` must reach the service by that one, or fail.
 #[derive(Debug)]
 pub(super) enum Request {
-    Heartbeat(Description),
-    /// Delist the server with this id.
-    Delist(String),
+    WhoAmI {
+        family: Option<Family>,
+    },
+    Heartbeat {
+        family: Option<Family>,
+        secret: ServerSecret,
+        server: Box<Description>,
+    },
+    Delist {
+        family: Option<Family>,
+        secret: ServerSecret,
+        id: String,
+    },
     /// Answer the probes for this address until cancelled.
     Echo(SocketAddr),
 }
@@ -40,7 +55,7 @@ pub(super) enum Request {
 #[derive(Debug)]
 pub(super) enum Answer {
     Accepted(HeartbeatAnswer),
-    /// The end of a delist, or of an echo port.
+    /// The end of any other request.
     Done,
 }
 
@@ -48,28 +63,38 @@ pub(super) enum Answer {
 #[derive(Debug)]
 pub(super) struct EchoOpened;
 
+/// The part of a [`ListingConfig`](crate::ListingConfig) that decides what is sent, and which way.
+#[derive(Debug)]
+pub(super) struct ReportSettings {
+    pub(super) url: String,
+    pub(super) ports: ProbePorts,
+    pub(super) secrets: Secrets,
+    /// The families that the game listens on, each of which gets a path.
+    pub(super) families: Vec<Option<Family>>,
+}
+
 /// Sends one server's heartbeats, by the contract of [`Machine`].
 ///
-/// It has at most one request to the service under way, so that they arrive in order. No failure
-/// is final: every refusal can be lifted, so heartbeats go on until it is stopped.
+/// Each path has at most one request under way, so that they arrive in order. Heartbeats for one
+/// entry go side by side on two paths, so that a family which hangs does not hold up the other. A
+/// delist removes both addresses, and so goes alone.
+///
+/// No failure is final: every refusal can be lifted, so heartbeats go on until it is stopped.
 #[derive(Debug)]
 pub(super) struct Reporter {
-    url: String,
-    ports: ProbePorts,
+    settings: ReportSettings,
     server: Description,
+    paths: Paths,
     /// The entry that our heartbeats keep alive, once one of them may have arrived.
     entry: Option<Entry>,
     /// The entries to delist, each with the time at which we leave it to expire.
     old_entries: VecDeque<(Entry, Duration)>,
     /// Old entries go first, as they may fill a cap. But if that fails, a heartbeat has its turn.
     is_heartbeats_turn: bool,
-    pending: Option<(RequestId, Purpose)>,
-    schedule: Schedule,
-    echo: OwnEcho,
+    /// Whether an old entry shows a private game, and so cannot wait for any schedule.
+    is_removal_urgent: bool,
     stopping: Option<Stopping>,
     outcome: Option<Result<(), Error>>,
-    /// Where the service has the server, without any trouble of the echo port.
-    listing: Listing,
     /// The listing that the game has, or gets with the next event.
     published: Listing,
     has_new_listing: bool,
@@ -82,26 +107,17 @@ pub(super) struct Reporter {
 /// An entry that the service holds, or may hold.
 #[derive(Debug)]
 struct Entry {
-    /// The game's description, as of the last heartbeat that may have arrived.
+    /// The description in the last heartbeat that may have arrived.
     server: Description,
+    /// The index of the path that this heartbeat took.
+    path: usize,
     /// `None` if the service makes the id, and every answer that told it was lost.
     id: Option<String>,
-    /// Where that heartbeat put the entry, or `None` if its answer was lost.
-    address: Option<SocketAddr>,
-}
-
-/// What the request under way is for.
-#[derive(Debug)]
-enum Purpose {
-    /// To list this description.
-    Heartbeat(Box<Description>),
-    /// To delist the first of the old entries, or to learn its id.
-    Removal,
 }
 
 #[derive(Debug)]
 struct Stopping {
-    /// When to cancel a heartbeat that is still under way; `None` once that is done.
+    /// When to cancel the heartbeats that are still under way; `None` once that is done.
     grace_ends: Option<Duration>,
     next_attempt: Duration,
     retries_end: Duration,
@@ -111,29 +127,25 @@ struct Stopping {
 }
 
 impl Reporter {
-    /// A reporter for the service at `url`, whose first heartbeat is due at once.
+    /// A reporter whose first request is due at once.
     pub(super) fn new(
         now: Duration,
-        url: &str,
-        ports: ProbePorts,
+        settings: ReportSettings,
         server: Description,
         seed: u64,
     ) -> Self {
-        let listing = Listing { state: ListingState::Starting, ..Listing::default() };
+        let paths = Paths::new(now, &settings.families);
         Self {
-            url: url.to_owned(),
-            ports,
+            settings,
             server,
+            published: paths.listing(),
+            paths,
             entry: None,
             old_entries: VecDeque::new(),
             is_heartbeats_turn: false,
-            pending: None,
-            schedule: Schedule::new(now),
-            echo: OwnEcho::default(),
+            is_removal_urgent: false,
             stopping: None,
             outcome: None,
-            published: listing.clone(),
-            listing,
             has_new_listing: false,
             duplicate_warning: None,
             next_duplicate_warning: Duration::ZERO,
@@ -145,7 +157,9 @@ impl Reporter {
     /// Replaces the description, which must be valid.
     pub(super) fn update(&mut self, server: Description) {
         self.server = server;
-        self.schedule.handle_change();
+        for path in self.paths.iter_mut() {
+            path.schedule.handle_change();
+        }
     }
 
     /// Once it is finished: `Ok` if the service is known to hold no entry of ours.
@@ -153,87 +167,184 @@ impl Reporter {
         self.outcome.clone().unwrap_or_else(|| Err(self.out_of_time()))
     }
 
-    fn send_what_is_due(&mut self, now: Duration) {
-        if let Some(entry) = self.entry.take_if(|entry| !entry.is_for(&self.server)) {
-            self.old_entries.push_back((entry, now + OLD_ENTRY_TTL));
-            self.listing.server_id = None;
-            self.listing.address = None;
+    /// The game's description, with an id that both families can share if both are in use.
+    fn description(&self) -> Description {
+        let mut server = self.server.clone();
+        if self.paths.in_use().count() > 1 && chosen_id(&server).is_none() {
+            server.server_id = Some(self.settings.secrets.default_id(&server));
         }
-        self.old_entries.retain(|&(_, expiry)| now < expiry);
-        if self.old_entries.is_empty() || self.is_heartbeats_turn {
-            self.is_heartbeats_turn = false;
-            self.send_heartbeat();
-        } else {
-            self.send_removal();
+        server
+    }
+
+    /// Whether a heartbeat for `new` replaces the entry of `old`, and makes no second one.
+    fn is_same_entry(&self, old: &Description, new: &Description) -> bool {
+        let has_stayed = old.ip == new.ip && old.port == new.port;
+        old.server_id == new.server_id
+            && (has_stayed || chosen_id(new).is_some())
+            && self.settings.secrets.of(old) == self.settings.secrets.of(new)
+    }
+
+    /// When `path` sends its next request, or `None` if it waits for a response or has no job.
+    fn next_request(&self, path: &Path) -> Option<Duration> {
+        let has_job = path.is_in_use || path.support == Support::Unknown;
+        let may_send = has_job
+            && path.pending.is_none()
+            && (path.must_ask(&self.server) || !self.paths.iter().any(|at| self.is_in_the_way(at)));
+        may_send.then(|| path.schedule.deadline())
+    }
+
+    /// Whether the request on `other` must end before anything else is written.
+    fn is_in_the_way(&self, other: &Path) -> bool {
+        match &other.pending {
+            None | Some((_, Purpose::WhoAmI)) => false,
+            Some((_, Purpose::Removal)) => true,
+            Some((_, Purpose::Heartbeat(sent))) => {
+                // If it arrived last, it could bring back an old entry, or show a private game.
+                !self.old_entries.is_empty()
+                    || sent.visibility != self.server.visibility
+                    || !self.is_same_entry(sent, &self.description())
+            }
         }
     }
 
-    fn send_heartbeat(&mut self) {
+    fn send_what_is_due(&mut self, now: Duration, index: usize) {
+        let path = &mut self.paths[index];
+        if path.must_ask(&self.server) {
+            let id = self.outbox.start(Request::WhoAmI { family: path.family });
+            path.pending = Some((id, Purpose::WhoAmI));
+            return;
+        }
+        let server = self.description();
+        if self.entry.as_ref().is_some_and(|entry| !self.is_same_entry(&entry.server, &server)) {
+            self.retire_entry(now);
+        }
+        let is_heartbeats_turn = std::mem::take(&mut self.is_heartbeats_turn);
+        if is_heartbeats_turn || !self.send_removal() {
+            self.send_heartbeat(index, server);
+        }
+    }
+
+    fn retire_entry(&mut self, now: Duration) {
+        self.old_entries.extend(self.entry.take().map(|entry| (entry, now + OLD_ENTRY_TTL)));
+        for path in self.paths.iter_mut() {
+            path.forget_entry();
+        }
+    }
+
+    fn send_heartbeat(&mut self, index: usize, server: Description) {
+        let path = &mut self.paths[index];
         let given_id = self.entry.as_ref().and_then(|entry| entry.id.clone());
         let heartbeat = Description {
-            server_id: given_id.or(self.server.server_id.clone()),
-            query_port: self.ports.query_port(&self.server, self.listing.verification),
-            ..self.server.clone()
+            server_id: given_id.or(server.server_id.clone()),
+            query_port: self.settings.ports.query_port(&server, path.listing.verification),
+            ..server.clone()
         };
-        let id = self.outbox.start(Request::Heartbeat(heartbeat));
-        self.pending = Some((id, Purpose::Heartbeat(Box::new(self.server.clone()))));
+        let id = self.outbox.start(Request::Heartbeat {
+            family: path.family,
+            secret: self.settings.secrets.of(&server),
+            server: Box::new(heartbeat),
+        });
+        path.pending = Some((id, Purpose::Heartbeat(Box::new(server))));
     }
 
-    fn send_removal(&mut self) {
-        let Some((entry, _)) = self.old_entries.front() else { return };
-        let request = match &entry.id {
-            Some(id) => Request::Delist(id.clone()),
+    /// Starts to remove the first of the old entries, and tells whether there was one.
+    fn send_removal(&mut self) -> bool {
+        let Some((entry, _)) = self.old_entries.front() else { return false };
+        let index = if entry.id.is_some() { self.paths.most_reliable() } else { entry.path };
+        let path = &mut self.paths[index];
+        let family = path.family;
+        let secret = self.settings.secrets.of(&entry.server);
+        let request = match entry.id.clone() {
+            Some(id) => Request::Delist { family, secret, id },
             // The id is made from our address as the service sees it, which only an answer tells.
             // The same heartbeat again finds the same entry.
-            None => Request::Heartbeat(entry.server.clone()),
+            None => Request::Heartbeat { family, secret, server: Box::new(entry.server.clone()) },
         };
-        self.pending = Some((self.outbox.start(request), Purpose::Removal));
+        // A question that is still under way on this path can be asked again.
+        let question = path.pending.replace((self.outbox.start(request), Purpose::Removal));
+        if let Some((id, _)) = question {
+            self.outbox.cancel(id);
+        }
+        true
     }
 
-    fn handle_accepted(&mut self, now: Duration, sent: Description, answer: HeartbeatAnswer) {
-        let address = SocketAddr::new(answer.ip, sent.port);
-        self.look_for_duplicate(now, &answer);
+    fn handle_whoami(&mut self, now: Duration, index: usize, whoami: Result<(), Error>) {
+        let jitter = self.random.f64();
+        let path = &mut self.paths[index];
+        if !path.is_in_use {
+            return self.paths.handle_trial(now, index, whoami, jitter);
+        }
+        match (Support::of(&whoami), whoami) {
+            // The schedule stays due, so the heartbeat follows at once.
+            (support, Ok(())) => path.support = support,
+            // The game has turned public again meanwhile.
+            (_, Err(_)) if !path.must_ask(&self.server) => {}
+            (Support::Old, Err(error)) => self.handle_old_service(now, index, error),
+            (_, Err(error)) => path.back_off(now, error, jitter),
+        }
+    }
+
+    /// The game is private and the service cannot keep it so. Whatever it shows of the game must go.
+    fn handle_old_service(&mut self, now: Duration, index: usize, error: Error) {
+        self.paths[index].support = Support::Old;
+        self.paths[index].back_off(now, error, self.random.f64());
+        self.retire_entry(now);
+        self.is_removal_urgent = true;
+    }
+
+    fn handle_heartbeat(
+        &mut self,
+        now: Duration,
+        index: usize,
+        sent: Description,
+        result: Result<Answer, Error>,
+    ) {
+        let has_changed_since = sent != self.description();
+        match result {
+            Ok(Answer::Accepted(answer)) => self.handle_accepted(now, index, sent, answer),
+            Ok(Answer::Done) => unreachable!("a heartbeat is accepted, or fails"),
+            Err(error) => self.handle_heartbeat_failure(now, index, sent, error),
+        }
+        if has_changed_since {
+            self.paths[index].schedule.handle_change();
+        }
+    }
+
+    fn handle_accepted(
+        &mut self,
+        now: Duration,
+        index: usize,
+        sent: Description,
+        answer: HeartbeatAnswer,
+    ) {
+        self.look_for_duplicate(now, index, &answer);
         // A move can end at an id that we had meant to delist.
         self.old_entries.retain(|(old, _)| old.id.as_ref() != Some(&answer.server_id));
 
-        self.schedule.handle_answer(now, &answer, self.random.f64());
-        let mode = Some(answer.verification_mode);
-        let probed_port = self.ports.query_port(&sent, self.listing.verification);
-        let mut verdict = answer.verified;
-        if verdict.is_some() && probed_port != self.ports.query_port(&sent, mode) {
-            self.schedule.handle_correction();
-            verdict = Some(Verdict::Pending);
-        }
+        let ports = self.settings.ports;
+        let path = &mut self.paths[index];
+        path.handle_accepted(now, ports, &sent, &answer, self.random.f64());
         if self.stopping.is_none() {
-            self.echo.set(self.ports.own_echo(&sent, &answer), &mut self.outbox);
+            path.echo.set(ports.own_echo(&sent, &answer), &mut self.outbox);
         }
-
-        self.listing = Listing {
-            state: match verdict {
-                None | Some(Verdict::Verified) => ListingState::Listed,
-                Some(Verdict::Unverified) => ListingState::Unverified,
-                // A verdict that we do not know says neither that players see the server nor that
-                // it cannot be reached.
-                Some(_) => ListingState::Pending,
-            },
-            error: answer.last_probe_error.map(|message| Error::ProbeFailed { message }),
-            reason: None,
-            server_id: Some(answer.server_id.clone()),
-            address: Some(address),
-            verification: mode,
-        };
-        self.entry =
-            Some(Entry { server: sent, id: Some(answer.server_id), address: Some(address) });
+        // An old service has taken the place of the one that answered `/v1/whoami`.
+        let is_exposed = !sent.visibility.is_public() && answer.join_code.is_none();
+        self.entry = Some(Entry { server: sent, path: index, id: Some(answer.server_id) });
+        if is_exposed {
+            let error = Error::ServiceTooOld { url: self.settings.url.clone() };
+            self.handle_old_service(now, index, error);
+        }
     }
 
     /// Another server has our id if the entry was not where our last heartbeat put it. Without that
     /// heartbeat's answer we cannot tell: the other address may be one that we had ourselves, before
     /// a restart or for a moment.
-    fn look_for_duplicate(&mut self, now: Duration, answer: &HeartbeatAnswer) {
-        if let Some(Entry { id: Some(id), address: Some(ours), .. }) = &self.entry
+    fn look_for_duplicate(&mut self, now: Duration, index: usize, answer: &HeartbeatAnswer) {
+        if let Some(Entry { id: Some(id), .. }) = &self.entry
+            && let Some(ours) = self.paths[index].confirmed_address
             && let Some(other) = answer.previous_address
             && *id == answer.server_id
-            && other != *ours
+            && other != ours
             && now >= self.next_duplicate_warning
         {
             self.duplicate_warning = Some(HostEvent::DuplicateId { server_id: id.clone(), other });
@@ -241,25 +352,29 @@ impl Reporter {
         }
     }
 
-    fn handle_heartbeat_failure(&mut self, now: Duration, sent: Description, error: Error) {
+    fn handle_heartbeat_failure(
+        &mut self,
+        now: Duration,
+        index: usize,
+        sent: Description,
+        error: Error,
+    ) {
+        let path = &mut self.paths[index];
         if may_have_arrived(&error) {
             let given_id = self.entry.take().and_then(|entry| entry.id);
             let id = given_id.or(chosen_id(&sent).map(str::to_owned));
-            self.entry = Some(Entry { server: sent, id, address: None });
+            self.entry = Some(Entry { server: sent, path: index, id });
+            path.confirmed_address = None;
         }
-        self.back_off(now, error);
-        if self.listing.state == ListingState::Capped && !self.old_entries.is_empty() {
-            self.schedule.handle_change();
+        path.back_off(now, error, self.random.f64());
+        if path.listing.state == ListingState::Capped && !self.old_entries.is_empty() {
+            path.schedule.handle_change();
         }
     }
 
-    fn back_off(&mut self, now: Duration, error: Error) {
-        self.listing.state = self.schedule.handle_failure(now, &error, self.random.f64());
-        self.listing.error = Some(error);
-    }
-
-    fn handle_removal(&mut self, now: Duration, result: Result<Answer, Error>) {
+    fn handle_removal(&mut self, now: Duration, index: usize, result: Result<Answer, Error>) {
         let Some((entry, _)) = self.old_entries.front_mut() else { return };
+        self.is_removal_urgent &= result.is_ok();
         let error = match result {
             Ok(Answer::Accepted(answer)) => return entry.id = Some(answer.server_id),
             Ok(Answer::Done) => return drop(self.old_entries.pop_front()),
@@ -288,7 +403,7 @@ impl Reporter {
                 self.is_heartbeats_turn = true;
                 let may_retry = is_transient(&error);
                 if error.retry_after().is_some() {
-                    self.back_off(now, error);
+                    self.paths[index].back_off(now, error, self.random.f64());
                     self.publish();
                 }
                 may_retry
@@ -299,39 +414,57 @@ impl Reporter {
         }
     }
 
+    fn keep_listed(&mut self, now: Duration) {
+        if !self.paths.is_writing() {
+            self.old_entries.retain(|&(_, expiry)| now < expiry);
+            if self.is_removal_urgent {
+                self.is_removal_urgent = self.send_removal();
+            }
+        }
+        if self.paths.choose(now, &self.server, &mut self.outbox) {
+            self.publish();
+        }
+        for index in 0..self.paths.len() {
+            if self.next_request(&self.paths[index]).is_some_and(|due| due <= now) {
+                self.send_what_is_due(now, index);
+            }
+        }
+    }
+
     fn wind_down(&mut self, now: Duration) {
         let Some(stopping) = &mut self.stopping else { return };
-        if stopping.grace_ends.take_if(|end| *end <= now).is_some()
-            && let Some((id, Purpose::Heartbeat(_))) = self.pending
-        {
-            self.outbox.cancel(id);
+        if stopping.grace_ends.take_if(|end| *end <= now).is_some() {
+            for path in self.paths.iter() {
+                if let Some((id, Purpose::Heartbeat(_))) = path.pending {
+                    self.outbox.cancel(id);
+                }
+            }
         }
-        if self.pending.is_none() {
+        let is_idle = !self.paths.is_writing();
+        if is_idle {
             self.old_entries.extend(self.entry.take().map(|entry| (entry, Duration::MAX)));
         }
-        if self.pending.is_none() && self.old_entries.is_empty() {
+        if is_idle && self.old_entries.is_empty() {
             self.outcome = Some(stopping.error.clone().map_or(Ok(()), Err));
         } else if now >= stopping.deadline {
             self.outcome = Some(Err(self.out_of_time()));
-        } else if self.pending.is_none() && now >= stopping.next_attempt {
+        } else if is_idle && now >= stopping.next_attempt {
             self.send_removal();
         }
     }
 
     fn out_of_time(&self) -> Error {
         let cause = Cause::new(ReasonCode::NoAnswer, "no answer in time");
-        Error::Unreachable { url: self.url.clone(), cause }
+        Error::Unreachable { url: self.settings.url.clone(), cause }
     }
 
     /// Makes an event of the listing, unless the game has it already.
     fn publish(&mut self) {
-        let mut listing = self.listing.clone();
-        // Our closed port is why a probe fails, and so says more than the service can.
-        if matches!(listing.error, None | Some(Error::ProbeFailed { .. })) {
-            listing.error = self.echo.error().cloned().or(listing.error);
-        }
-        listing.reason = listing.error.as_ref().map(Error::to_string);
-        if listing != self.published {
+        let listing = self.paths.listing();
+        // In the middle of a move one family may still be listed at an entry that has gone.
+        let is_moving = listing.state == ListingState::Listed && listing.address.is_none();
+        // Once there has been news, going back to the start is none.
+        if listing != self.published && !is_moving && listing.state != ListingState::Starting {
             self.published = listing;
             self.has_new_listing = true;
         }
@@ -344,53 +477,47 @@ impl Machine for Reporter {
     type Answer = Answer;
     type Event = HostEvent;
 
-    fn handle_progress(&mut self, _: Duration, _: RequestId, _: EchoOpened) {
-        if self.echo.error().is_some() {
-            self.echo.handle_opened();
+    fn handle_progress(&mut self, _: Duration, id: RequestId, _: EchoOpened) {
+        if let Some(path) = self.paths.iter_mut().find(|path| path.echo.owns(id)) {
+            path.echo.handle_opened();
             self.publish();
         }
     }
 
     fn handle_response(&mut self, now: Duration, id: RequestId, result: Result<Answer, Error>) {
-        if self.echo.owns(id) {
-            self.echo.handle_ended(result.err(), &mut self.outbox);
+        if let Some(path) = self.paths.iter_mut().find(|path| path.echo.owns(id)) {
+            path.echo.handle_ended(result.err(), &mut self.outbox);
             return self.publish();
         }
-        match self.pending.take_if(|(pending, _)| *pending == id) {
-            Some((_, Purpose::Heartbeat(sent))) => {
-                let has_changed_since = *sent != self.server;
-                match result {
-                    Ok(Answer::Accepted(answer)) => self.handle_accepted(now, *sent, answer),
-                    Ok(Answer::Done) => unreachable!("a heartbeat is accepted, or fails"),
-                    Err(error) => self.handle_heartbeat_failure(now, *sent, error),
-                }
-                if has_changed_since {
-                    self.schedule.handle_change();
-                }
-                self.publish();
-            }
-            Some((_, Purpose::Removal)) => self.handle_removal(now, result),
-            None => {}
+        let ended = self.paths.iter_mut().enumerate().find_map(|(index, path)| {
+            let (_, purpose) = path.pending.take_if(|(pending, _)| *pending == id)?;
+            Some((index, purpose))
+        });
+        let Some((index, purpose)) = ended else { return };
+        let path = &mut self.paths[index];
+        let is_silence = matches!(result, Err(Error::Unreachable { .. }));
+        path.silences = if is_silence { path.silences.saturating_add(1) } else { 0 };
+        match purpose {
+            Purpose::WhoAmI => self.handle_whoami(now, index, result.map(drop)),
+            Purpose::Heartbeat(sent) => self.handle_heartbeat(now, index, *sent, result),
+            Purpose::Removal => return self.handle_removal(now, index, result),
         }
+        self.publish();
     }
 
     fn handle_timeout(&mut self, now: Duration) {
         if self.is_finished() {
             return;
         }
-        if self.stopping.is_some() {
-            self.wind_down(now);
-        } else if self.pending.is_none() && now >= self.schedule.deadline() {
-            self.send_what_is_due(now);
-        }
+        if self.stopping.is_some() { self.wind_down(now) } else { self.keep_listed(now) }
     }
 
     fn deadline(&self) -> Option<Duration> {
-        let is_idle = self.pending.is_none();
         let Some(stopping) = &self.stopping else {
-            return is_idle.then(|| self.schedule.deadline());
+            let requests = self.paths.iter().filter_map(|path| self.next_request(path));
+            return requests.chain(self.paths.deadline()).min();
         };
-        let next_attempt = is_idle.then_some(stopping.next_attempt);
+        let next_attempt = (!self.paths.is_writing()).then_some(stopping.next_attempt);
         [stopping.grace_ends, next_attempt, Some(stopping.deadline)].into_iter().flatten().min()
     }
 
@@ -410,8 +537,10 @@ impl Machine for Reporter {
     }
 
     fn stop(&mut self, now: Duration, limit: Duration) {
-        // The next host may need the port at once.
-        self.echo.set(Ok(None), &mut self.outbox);
+        // The next host may need the ports at once.
+        for path in self.paths.iter_mut() {
+            path.echo.set(Ok(None), &mut self.outbox);
+        }
         self.stopping = Some(Stopping {
             grace_ends: Some(now + HEARTBEAT_GRACE.min(limit / 2)),
             next_attempt: now,
@@ -424,20 +553,6 @@ impl Machine for Reporter {
     fn is_finished(&self) -> bool {
         self.outcome.is_some()
     }
-}
-
-impl Entry {
-    /// Whether a heartbeat for `server` replaces this entry, and makes no second one.
-    fn is_for(&self, server: &Description) -> bool {
-        let old = &self.server;
-        let has_stayed = old.ip == server.ip && old.port == server.port;
-        old.server_id == server.server_id && (has_stayed || chosen_id(server).is_some())
-    }
-}
-
-/// The description's own id, unless it is one of the form `ip:port`, which an open app replaces.
-fn chosen_id(server: &Description) -> Option<&str> {
-    server.server_id.as_deref().filter(|id| id.parse::<SocketAddr>().is_err())
 }
 
 /// Whether the service may have acted on a request that failed. A proxy that gives up on it, or a

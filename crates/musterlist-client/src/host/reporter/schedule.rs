@@ -5,10 +5,12 @@ use std::time::Duration;
 use musterlist_api::{HeartbeatAnswer, Verdict};
 
 use crate::driver::{BACKGROUND_LIMIT, backoff};
-use crate::{Error, ListingState};
+use crate::{Error, ListingState, ReasonCode};
 
 const INTERVAL: Duration = Duration::from_secs(30);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(300);
+/// The longest pause between tries of a family that does not reach the service, while the other does.
+const MISSING_FAMILY_INTERVAL: Duration = Duration::from_secs(300);
 const CHANGE_GAP: Duration = Duration::from_secs(5);
 /// Seconds between heartbeats while the server is hidden, since only their answers tell when that
 /// ends. The first few follow a round of probes, and the last is the pace of later rounds.
@@ -91,7 +93,9 @@ impl Schedule {
         jitter: f64,
     ) -> ListingState {
         self.failures = self.failures.saturating_add(1);
+        let is_too_old = error.reason_code() == ReasonCode::ServiceTooOld;
         let state = match error.status() {
+            None if is_too_old => ListingState::Refused,
             Some(409) => ListingState::Capped,
             Some(300..=407) => ListingState::Refused,
             _ => ListingState::Retrying,
@@ -101,10 +105,16 @@ impl Schedule {
             pause = pause.max(self.usual_pause(jitter));
         }
         // A new description may be the cure for a broken rule, and a delist of ours for a cap.
-        let may_be_cured =
-            matches!(error.status(), Some(400 | 409)) && error.retry_after().is_none();
+        let may_be_cured = (is_too_old || matches!(error.status(), Some(400 | 409)))
+            && error.retry_after().is_none();
         self.pause(now, pause, !may_be_cured);
         state
+    }
+
+    /// A machine often gets IPv6 a moment after it starts, and otherwise seldom.
+    pub(super) fn handle_missing_family(&mut self, now: Duration, error: &Error, jitter: f64) {
+        self.failures = self.failures.saturating_add(1);
+        self.pause(now, backoff(self.failures, MISSING_FAMILY_INTERVAL, error, jitter), true);
     }
 
     fn pause(&mut self, now: Duration, pause: Duration, is_backing_off: bool) {

@@ -1,198 +1,6 @@
-//! Hosting in virtual time, against a service that keeps entries as the real one does.
-
-use std::cell::{RefCell, RefMut};
-use std::collections::BTreeMap;
-use std::net::IpAddr;
-use std::rc::Rc;
-
-use musterlist_api::{VerificationMode, reason};
+//! The schedule, the echo, moves and stops.
 
 use super::*;
-use crate::ListingState::{Capped, Listed, Pending, Refused, Retrying, Unverified};
-use crate::driver::sim::{Fate, Network, ROUND_TRIP, Sim, TIMEOUT, ms, refusal, secs, unreachable};
-
-const HOME: [u8; 4] = [192, 0, 2, 1];
-
-struct FakeService {
-    /// The address of each id, and when it expires.
-    entries: BTreeMap<String, (SocketAddr, Duration)>,
-    ttl: u32,
-    cap: usize,
-    mode: VerificationMode,
-    verdict: Option<Verdict>,
-}
-
-impl FakeService {
-    fn heartbeat(
-        &mut self,
-        now: Duration,
-        source: IpAddr,
-        sent: Description,
-    ) -> Result<Answer, Error> {
-        let row = sent.into_row(source);
-        if !self.entries.contains_key(&row.server_id) && self.entries.len() >= self.cap {
-            return Err(refusal(409, Some(reason::ADDRESS_CAP), None));
-        }
-        let entry = (row.address(), now + secs(self.ttl.into()));
-        let previous = self.entries.insert(row.server_id.clone(), entry);
-        Ok(Answer::Accepted(HeartbeatAnswer {
-            error: false,
-            ip: row.ip,
-            expires_in: self.ttl,
-            verification_mode: self.mode,
-            verified: self.verdict,
-            last_probe_error: (self.verdict == Some(Verdict::Unverified)).then(|| "silence".into()),
-            previous_address: previous.map(|(at, _)| at).filter(|&at| at != row.address()),
-            server_id: row.server_id,
-        }))
-    }
-}
-
-/// One host's way to the service.
-struct Uplink {
-    service: Rc<RefCell<FakeService>>,
-    source: IpAddr,
-    /// What every request fails with, before it has any effect.
-    failure: Option<Error>,
-    lost_requests_percent: u32,
-    lost_answers_percent: u32,
-    random: Rng,
-    is_echo_port_taken: bool,
-    heartbeats: Vec<(Duration, Description)>,
-    echo_ports: Vec<SocketAddr>,
-}
-
-impl Network<Reporter> for Uplink {
-    fn handle(&mut self, now: Duration, request: Request) -> Fate<Reporter> {
-        match &request {
-            Request::Echo(probed) => return self.open_echo(*probed),
-            Request::Heartbeat(sent) => self.heartbeats.push((now, sent.clone())),
-            Request::Delist(_) => {}
-        }
-        if let Some(error) = &self.failure {
-            return Fate::after(ROUND_TRIP, Err(error.clone()));
-        }
-        if self.random.u32(..100) < self.lost_requests_percent {
-            return Fate::after(ROUND_TRIP, Err(unreachable(ReasonCode::Unreachable)));
-        }
-        let mut service = self.service.borrow_mut();
-        service.entries.retain(|_, (_, expiry)| *expiry > now);
-        let result = match request {
-            Request::Heartbeat(sent) => service.heartbeat(now, self.source, sent),
-            Request::Delist(id) => {
-                service.entries.remove(&id);
-                Ok(Answer::Done)
-            }
-            Request::Echo(_) => unreachable!(),
-        };
-        if self.random.u32(..100) < self.lost_answers_percent {
-            return Fate::after(TIMEOUT, Err(unreachable(ReasonCode::NoAnswer)));
-        }
-        Fate::after(ROUND_TRIP, result)
-    }
-}
-
-impl Uplink {
-    fn open_echo(&mut self, probed: SocketAddr) -> Fate<Reporter> {
-        if self.is_echo_port_taken {
-            let cause = Cause::new(ReasonCode::EchoPort, "in use");
-            return Fate::after(ms(1), Err(Error::System { action: "open it".into(), cause }));
-        }
-        self.echo_ports.push(probed);
-        Fate {
-            progress: vec![(ms(1), EchoOpened)],
-            if_cancelled: Ok(Answer::Done),
-            ..Fate::after(Duration::MAX, Ok(Answer::Done))
-        }
-    }
-}
-
-type HostSim = Sim<Reporter, Uplink>;
-
-fn attic(id: Option<&str>) -> Description {
-    let server_id = id.map(str::to_owned);
-    Description { name: "Attic".into(), port: 7777, server_id, ..Default::default() }
-}
-
-fn host(server: Description, seed: u64) -> HostSim {
-    let service = FakeService {
-        entries: BTreeMap::new(),
-        ttl: 90,
-        cap: usize::MAX,
-        mode: VerificationMode::None,
-        verdict: None,
-    };
-    let uplink = Uplink {
-        service: Rc::new(RefCell::new(service)),
-        source: HOME.into(),
-        failure: None,
-        lost_requests_percent: 0,
-        lost_answers_percent: 0,
-        random: Rng::with_seed(!seed),
-        is_echo_port_taken: false,
-        heartbeats: Vec::new(),
-        echo_ports: Vec::new(),
-    };
-    let ports = ProbePorts::default();
-    Sim::new(Reporter::new(Duration::ZERO, "https://list.test", ports, server, seed), uplink)
-}
-
-/// A host that is listed and past its handover, with its heartbeats so far forgotten.
-fn listed_host(server: Description) -> HostSim {
-    let mut sim = host(server, 1);
-    sim.run(secs(6));
-    assert_eq!(sim.state(), Listed);
-    sim.network.heartbeats.clear();
-    sim
-}
-
-impl HostSim {
-    fn service(&self) -> RefMut<'_, FakeService> {
-        self.network.service.borrow_mut()
-    }
-
-    /// The addresses that players see now.
-    fn rows(&self) -> Vec<String> {
-        let service = self.service();
-        let live = service.entries.values().filter(|(_, expiry)| *expiry > self.now);
-        live.map(|(address, _)| address.to_string()).collect()
-    }
-
-    fn listings(&self) -> Vec<&Listing> {
-        let listings = self.events.iter().filter_map(|(_, event)| match event {
-            HostEvent::Listing(listing) => Some(listing),
-            _ => None,
-        });
-        listings.collect()
-    }
-
-    fn state(&self) -> ListingState {
-        self.listings().last().unwrap().state
-    }
-
-    fn reason_code(&self) -> Option<ReasonCode> {
-        self.listings().last().unwrap().error.as_ref().map(Error::reason_code)
-    }
-
-    fn duplicates(&self) -> Vec<String> {
-        let others = self.events.iter().filter_map(|(_, event)| match event {
-            HostEvent::DuplicateId { other, .. } => Some(other.to_string()),
-            _ => None,
-        });
-        others.collect()
-    }
-
-    /// The pauses between each heartbeat's answer and the next heartbeat.
-    fn pauses(&self) -> Vec<Duration> {
-        self.network.heartbeats.windows(2).map(|pair| pair[1].0 - pair[0].0 - ROUND_TRIP).collect()
-    }
-
-    fn change(&mut self, change: impl FnOnce(&mut Description)) {
-        let mut server = self.machine.server.clone();
-        change(&mut server);
-        self.machine.update(server);
-    }
-}
 
 #[test]
 fn a_listed_server_beats_every_30_seconds_or_as_its_life_demands() {
@@ -398,8 +206,10 @@ fn both_servers_with_one_id_are_warned_and_not_too_often() {
 fn a_server_is_never_its_own_duplicate() {
     for seed in 0..50 {
         let mut sim = host(attic(Some("attic")), seed);
-        let before_restart = (([192, 0, 2, 200], 7777).into(), secs(90));
-        sim.service().entries.insert("attic".into(), before_restart);
+        let (before_restart, server) = ([192, 0, 2, 200].into(), attic(Some("attic")));
+        sim.service()
+            .heartbeat(sim.now, before_restart, secrets(b'a').of(&server), server)
+            .unwrap();
         sim.network.lost_answers_percent = 30;
         for last_byte in 1..50 {
             sim.network.source = [192, 0, 2, last_byte].into();
@@ -484,4 +294,47 @@ fn through_loss_and_moves_one_row_is_left_and_a_stop_tells_the_truth() {
         }
     }
     assert!((1..250).contains(&failed_stops), "{failed_stops} stops failed");
+}
+
+#[test]
+fn a_host_that_asks_for_a_short_life_beats_as_that_demands() {
+    let mut sim = listed_host(Description { ttl: Some(15), ..attic(None) });
+    sim.run(secs(100));
+    assert!(sim.pauses().len() > 15 && sim.pauses().iter().all(|&pause| pause <= secs(5)));
+    assert_eq!(sim.network.whoamis, 0, "a public host with one family has nothing to ask");
+}
+
+#[test]
+fn the_echo_port_lies_above_the_public_port_and_is_never_the_games() {
+    for (port, echo) in [(30_000, 30_001), (7776, 7778)] {
+        let mut sim = host(Description { port, local_port: Some(7777), ..attic(None) }, 1);
+        sim.service().mode = VerificationMode::UdpEcho;
+        sim.run(secs(1));
+        assert_eq!(sim.network.heartbeats[0].1.query_port, Some(echo));
+        assert_eq!(sim.network.echo_ports, [(HOME, echo).into()]);
+    }
+}
+
+#[test]
+fn a_mode_that_is_asked_for_needs_no_correction() {
+    let mut sim = host(Description { verify: Some(VerificationMode::Enet), ..attic(None) }, 1);
+    sim.service().mode = VerificationMode::Enet;
+    sim.service().verdict = Some(Verdict::Verified);
+    sim.run(secs(1));
+    let [(_, only)] = &sim.network.heartbeats[..] else { panic!() };
+    assert_eq!((only.query_port, sim.state()), (None, Listed));
+}
+
+#[test]
+fn a_crashed_host_has_its_entry_back_at_once_and_a_housemate_never() {
+    let crashed = listed_host(attic(None));
+    for (key, state) in [(b'b', Refused), (b'a', Listed)] {
+        let mut next = host(attic(None), 2);
+        next.machine.settings.secrets = secrets(key);
+        next.network.service = crashed.network.service.clone();
+        next.run(ms(100));
+        assert_eq!(next.state(), state);
+        next.stop(secs(2));
+        assert_eq!(next.rows().len(), usize::from(state == Refused), "a stop takes only its own");
+    }
 }
