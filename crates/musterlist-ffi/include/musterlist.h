@@ -96,7 +96,7 @@ typedef enum {
     MUSTERLIST_REASON_FORBIDDEN = 15,
     // The server's id or address is banned.
     MUSTERLIST_REASON_BANNED = 16,
-    // The server's id belongs to a host at another address.
+    // The server's id, or its address and port, belongs to another host.
     MUSTERLIST_REASON_NOT_OWNER = 17,
     // In an open app, the description's `ip` is not the sender's.
     MUSTERLIST_REASON_IP_MISMATCH = 18,
@@ -114,6 +114,8 @@ typedef enum {
     MUSTERLIST_REASON_REFUSED = 24,
     // The service's probe did not reach the server.
     MUSTERLIST_REASON_PROBE_FAILED = 25,
+    // The service does not know private games or join codes.
+    MUSTERLIST_REASON_SERVICE_TOO_OLD = 26,
 } musterlist_reason;
 
 // Where a server stands with the service.
@@ -124,7 +126,7 @@ typedef enum {
     MUSTERLIST_STATE_STARTING = 1,
     // The service is checking that the server can be reached.
     MUSTERLIST_STATE_PENDING = 2,
-    // Players see the server.
+    // Players see the server or, if it is unlisted, find it by its code.
     MUSTERLIST_STATE_LISTED = 3,
     // The service cannot reach the server, and hides it. It goes on trying.
     MUSTERLIST_STATE_UNVERIFIED = 4,
@@ -171,7 +173,22 @@ typedef enum {
     MUSTERLIST_OPTION_GAME_ECHOES = 2,
     // A browser fetches every match, instead of the query's page.
     MUSTERLIST_OPTION_ALL_PAGES = 4,
+    // The game's socket takes no IPv4, as one on "::" with IPV6_V6ONLY, so it is listed by IPv6 alone.
+    MUSTERLIST_OPTION_IPV6_ONLY = 8,
+    // A host announces on the LAN also while its server is unlisted.
+    MUSTERLIST_OPTION_UNLISTED_BEACON = 16,
 } musterlist_option;
+
+// The bits of `musterlist_description.options`.
+typedef enum {
+    // The server always has room. `max_players` must then be 0.
+    MUSTERLIST_SERVER_OPTION_UNLIMITED = 1,
+    // A match has begun, so the list shows no room.
+    MUSTERLIST_SERVER_OPTION_LOCKED = 2,
+    // Only the listing's `join_code` finds the server. It sends no beacon, unless the config has
+    // MUSTERLIST_OPTION_UNLISTED_BEACON.
+    MUSTERLIST_SERVER_OPTION_UNLISTED = 4,
+} musterlist_server_option;
 
 // The values of `musterlist_beacon.kind`.
 typedef enum {
@@ -248,7 +265,8 @@ typedef struct {
     const char *known_hosts;
     // Private certificate authorities to trust beside the system's and the public ones, as PEM text.
     const char *ca_pem;
-    // Host: the IP address that the game's socket is bound to, so that it is listed there.
+    // Host: the IP address that the game's socket is bound to, so that it is listed there. "::"
+    // lists it by both IPv4 and IPv6. By default it is IPv4, or IPv6 if there is no route for that.
     const char *bind;
     // Host: how to reach whoever runs the server, in at most 64 bytes, for the beacon.
     const char *contact;
@@ -262,7 +280,20 @@ typedef struct {
     uint16_t wire;
     // Any of MUSTERLIST_OPTION_*, joined with |.
     uint32_t options;
+    // Host: 16 to 128 printable ASCII characters, which show that the entry is this server's. By
+    // default they are made from a key in the user's state folder.
+    const char *secret;
+    // Browser, with `url`: a join code as the player typed it. Its server is then the only row.
+    const char *join_code;
 } musterlist_config;
+
+// One place to connect to. It comes in arrays, so it never grows.
+typedef struct {
+    // As text that getaddrinfo() takes.
+    const char *ip;
+    // The port at that address.
+    uint16_t port;
+} musterlist_address;
 
 // One server, from the list, the LAN or both. Strangers wrote its texts: never use one as a
 // format string or as markup.
@@ -275,7 +306,7 @@ typedef struct {
     const char *version;
     // The address to try first, as text that getaddrinfo() takes.
     const char *ip;
-    // Every address in the order to try, and then NULL.
+    // Those of `addresses` that have this `port`, in the order to try, and then NULL.
     const char *const *ips;
     // The port to connect to, at each of them.
     uint16_t port;
@@ -295,6 +326,17 @@ typedef struct {
     const char *known_host;
     // What was heard on the LAN, or NULL.
     const musterlist_beacon *beacon;
+    // Every address with its port, in the order to try, and then one whose `ip` is NULL. Behind a
+    // router, the port on the LAN can differ from the listed one.
+    const musterlist_address *addresses;
+    // What the operator says of the server, such as "official", and then NULL. No host can set these.
+    const char *const *tags;
+    // The WebSocket to which a game in a browser connects, or NULL.
+    const char *websocket_url;
+    // Whether it always has room. Its `max_players` is then 0.
+    bool unlimited;
+    // Whether a match has begun, so that it has no room.
+    bool locked;
 } musterlist_server;
 
 // A failure of the list's work in the background.
@@ -342,16 +384,17 @@ typedef struct {
     const char *const *meta;
     // For the list: a JSON object, for values that are not strings. `meta` is added to it.
     const char *meta_json;
-    // For the list: an id that stays when the address changes; "ip:port" by default.
+    // For the list: an id that stays when the address changes. By default it is "ip:port", or "h-"
+    // and a hash of the secret for a server with two families.
     const char *id;
     // For the list: the address to give to players; by default the one that the service sees.
     const char *ip;
     // The 32 bytes of the public key that the game's own handshake proves.
     const uint8_t *key;
-    // Required: the port that players connect to.
+    // Required: the port that the game is bound to.
     uint16_t port;
-    // Where the service's probe goes. For the echo that is `port` + 1 by default, or `port` with
-    // MUSTERLIST_OPTION_GAME_ECHOES.
+    // Where the service's probe goes. For the echo that is the listed port + 1 by default, or the
+    // listed port with MUSTERLIST_OPTION_GAME_ECHOES.
     uint16_t query_port;
     // Players now.
     uint32_t players;
@@ -363,6 +406,16 @@ typedef struct {
     uint32_t flags;
     // The number that ties the beacon to the listed row; random by default.
     uint32_t instance;
+    // For the list: which of the app's modes to be probed by, such as "enet"; by default its first.
+    const char *verify;
+    // For the list, in the mode "websocket": the ws:// or wss:// URL of the game.
+    const char *websocket_url;
+    // The port to list, if a router or a container maps it to `port`.
+    uint16_t public_port;
+    // The entry's life in seconds, from 15; by default the service's own, which is also the most.
+    uint16_t ttl;
+    // Any of MUSTERLIST_SERVER_OPTION_*, joined with |.
+    uint32_t options;
 } musterlist_description;
 
 // Whether the service lists a server, and why not.
@@ -377,6 +430,14 @@ typedef struct {
     const char *ip;
     // What `reason` tells, with its reason code, or NULL.
     const musterlist_error *error;
+    // The code by which players find the server, such as "K7QM-2XWD", if it is unlisted or once
+    // was; otherwise NULL.
+    const char *join_code;
+    // While the server is listed by both families: its IPv6 address. Otherwise NULL.
+    const char *other_ip;
+    // While it is listed by only one of the two that it reports: what is wrong with the other.
+    // Otherwise NULL.
+    const musterlist_error *other_error;
 } musterlist_listing;
 
 // Something that a host has to tell. Fields that its kind does not name are NULL or 0.
@@ -471,7 +532,8 @@ int64_t musterlist_browser_stale_seconds(const musterlist_browser *browser);
 //
 // `query` is the list's own query string, such as "hasSlots=true&meta.wave[ge]=5&sort=latency";
 // a parameter that makes no sense is an error. `search` is what the player typed, with no
-// percent-encoding. Either may be NULL.
+// percent-encoding, and stands for `q`: each word must be in the name, whatever its case and
+// accents. Either may be NULL.
 musterlist_result musterlist_browser_set_query(musterlist_browser *browser,
                                                const char *query,
                                                const char *search);

@@ -166,7 +166,8 @@ pub extern "C" fn musterlist_browser_stale_seconds(browser: Option<&musterlist_b
 ///
 /// `query` is the list's own query string, such as "hasSlots=true&meta.wave[ge]=5&sort=latency";
 /// a parameter that makes no sense is an error. `search` is what the player typed, with no
-/// percent-encoding. Either may be NULL.
+/// percent-encoding, and stands for `q`: each word must be in the name, whatever its case and
+/// accents. Either may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn musterlist_browser_set_query(
     browser: Option<&mut musterlist_browser>,
@@ -179,7 +180,7 @@ pub unsafe extern "C" fn musterlist_browser_set_query(
         let (query, search) = unsafe { (text(query, "query")?, text(search, "search")?) };
         let mut query = config::query(query)?;
         if let Some(search) = search {
-            query = query.search(search);
+            query = query.q(search);
         }
         browser.set_query(query);
         *lent = Lent::default();

@@ -7,7 +7,7 @@ use musterlist_api::admin::parse_network;
 use musterlist_api::{LatencyRules, Location, Query};
 use musterlist_client::{BeaconConfig, BrowserConfig, HostConfig, game_id, lan};
 #[cfg(feature = "list")]
-use musterlist_client::{EchoSocket, ListSource, ListingConfig, Service};
+use musterlist_client::{EchoSocket, Family, ListSource, ListingConfig, Service};
 
 use crate::error::{Failure, Result, musterlist_result, required};
 use crate::input::{self, Growable, items, not_a, text};
@@ -23,6 +23,10 @@ pub enum musterlist_option {
     GameEchoes = 2,
     /// A browser fetches every match, instead of the query's page.
     AllPages = 4,
+    /// The game's socket takes no IPv4, as one on "::" with IPV6_V6ONLY, so it is listed by IPv6 alone.
+    Ipv6Only = 8,
+    /// A host announces on the LAN also while its server is unlisted.
+    UnlistedBeacon = 16,
 }
 
 /// Settings of hosts, browsers and the socket-free layer; each reads the fields that concern it.
@@ -45,7 +49,8 @@ pub struct musterlist_config {
     pub known_hosts: *const c_char,
     /// Private certificate authorities to trust beside the system's and the public ones, as PEM text.
     pub ca_pem: *const c_char,
-    /// Host: the IP address that the game's socket is bound to, so that it is listed there.
+    /// Host: the IP address that the game's socket is bound to, so that it is listed there. "::"
+    /// lists it by both IPv4 and IPv6. By default it is IPv4, or IPv6 if there is no route for that.
     pub bind: *const c_char,
     /// Host: how to reach whoever runs the server, in at most 64 bytes, for the beacon.
     pub contact: *const c_char,
@@ -59,9 +64,14 @@ pub struct musterlist_config {
     pub wire: u16,
     /// Any of MUSTERLIST_OPTION_*, joined with |.
     pub options: u32,
+    /// Host: 16 to 128 printable ASCII characters, which show that the entry is this server's. By
+    /// default they are made from a key in the user's state folder.
+    pub secret: *const c_char,
+    /// Browser, with `url`: a join code as the player typed it. Its server is then the only row.
+    pub join_code: *const c_char,
 }
 
-// SAFETY: it has only numbers and raw pointers, and its last three fields fill 8 bytes.
+// SAFETY: it has only numbers and raw pointers, and ends with a pointer.
 unsafe impl Growable for musterlist_config {
     const NAME: &str = "config";
 }
@@ -81,20 +91,19 @@ pub(crate) struct ParsedConfig<'a> {
     pub(crate) network: lan::Config,
     wire: u16,
     options: u32,
+    secret: Option<&'a str>,
+    join_code: Option<&'a str>,
 }
 
 impl ParsedConfig<'_> {
     pub(crate) unsafe fn read(config: *const musterlist_config) -> Result<Self> {
-        use musterlist_option::{AllPages, GameEchoes, PlainHttp};
+        use musterlist_option::{AllPages, GameEchoes, Ipv6Only, PlainHttp, UnlistedBeacon};
         // SAFETY: by the header's contract, it is NULL or a struct with its size.
         let config = unsafe { input::read(config) }?;
         // SAFETY: by the header's contract, each of its texts is NULL or ends with NUL.
         let text = |field, name| unsafe { text(field, name) };
-        let unknown = config.options & !(PlainHttp as u32 | GameEchoes as u32 | AllPages as u32);
-        if unknown != 0 {
-            let message = format_args!("config.options has unknown bits: {unknown:#x}");
-            return Err(Failure::new(musterlist_result::Unsupported, message));
-        }
+        let known = [PlainHttp, GameEchoes, AllPages, Ipv6Only, UnlistedBeacon];
+        input::require_known(config.options, known.map(|bit| bit as u32), "config.options")?;
         let game = text(config.game, "config.game")?.map(game_id);
         Ok(Self {
             game: game.transpose().map_err(Failure::invalid)?,
@@ -113,12 +122,15 @@ impl ParsedConfig<'_> {
             )?,
             wire: config.wire,
             options: config.options,
+            secret: text(config.secret, "config.secret")?,
+            join_code: text(config.join_code, "config.join_code")?,
         })
     }
 
     pub(crate) fn host(&self) -> Result<HostConfig> {
         self.require_game_or_url()?;
         let mut config = HostConfig::new();
+        config.unlisted_beacon = self.has(musterlist_option::UnlistedBeacon);
         config.lan = self.game.map(|game| BeaconConfig {
             wire: self.wire,
             contact: self.contact.to_owned(),
@@ -130,6 +142,8 @@ impl ParsedConfig<'_> {
             let mut listing = ListingConfig::new(&service, required(self.token, "config.token")?);
             let bind = self.bind.map(|ip| input::parsed(ip, "config.bind", "an IP address"));
             listing.bind = bind.transpose()?;
+            listing.family = self.has(musterlist_option::Ipv6Only).then_some(Family::V6);
+            listing.secret = input::checked(self.secret, "config.secret")?;
             if self.has(musterlist_option::GameEchoes) {
                 listing.echo = EchoSocket::Game;
             }
@@ -140,6 +154,9 @@ impl ParsedConfig<'_> {
 
     pub(crate) fn browser(&self) -> Result<BrowserConfig> {
         self.require_game_or_url()?;
+        if self.join_code.is_some() {
+            required(self.url, "config.url")?;
+        }
         let mut config = BrowserConfig::new().query(query(self.query)?);
         config.lan = self.game.map(|_| self.lan_browser()).transpose()?;
         config.known_hosts = self.known_hosts()?;
@@ -147,6 +164,7 @@ impl ParsedConfig<'_> {
         if let Some(service) = self.service()? {
             let mut source = ListSource::new(&service, required(self.app, "config.app")?);
             source.all = self.has(musterlist_option::AllPages);
+            source.code = input::checked(self.join_code, "config.join_code")?;
             config.list = Some(source);
         }
         Ok(config)
@@ -193,7 +211,6 @@ impl ParsedConfig<'_> {
         Ok(Some(service))
     }
 
-    #[cfg(feature = "list")]
     fn has(&self, option: musterlist_option) -> bool {
         self.options & option as u32 != 0
     }

@@ -3,10 +3,23 @@
 use std::ffi::c_char;
 
 use musterlist_api::IdentityKey;
-use musterlist_client::{Description, Meta};
+use musterlist_client::{Description, Meta, Visibility};
 
 use crate::error::{Result, required};
 use crate::input::{self, Growable, parsed, text};
+
+/// The bits of `musterlist_description.options`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum musterlist_server_option {
+    /// The server always has room. `max_players` must then be 0.
+    Unlimited = 1,
+    /// A match has begun, so the list shows no room.
+    Locked = 2,
+    /// Only the listing's `join_code` finds the server. It sends no beacon, unless the config has
+    /// MUSTERLIST_OPTION_UNLISTED_BEACON.
+    Unlisted = 4,
+}
 
 /// One description of a server, from which both its beacons and its heartbeats are made.
 #[repr(C)]
@@ -21,16 +34,17 @@ pub struct musterlist_description {
     pub meta: *const *const c_char,
     /// For the list: a JSON object, for values that are not strings. `meta` is added to it.
     pub meta_json: *const c_char,
-    /// For the list: an id that stays when the address changes; "ip:port" by default.
+    /// For the list: an id that stays when the address changes. By default it is "ip:port", or "h-"
+    /// and a hash of the secret for a server with two families.
     pub id: *const c_char,
     /// For the list: the address to give to players; by default the one that the service sees.
     pub ip: *const c_char,
     /// The 32 bytes of the public key that the game's own handshake proves.
     pub key: *const u8,
-    /// Required: the port that players connect to.
+    /// Required: the port that the game is bound to.
     pub port: u16,
-    /// Where the service's probe goes. For the echo that is `port` + 1 by default, or `port` with
-    /// MUSTERLIST_OPTION_GAME_ECHOES.
+    /// Where the service's probe goes. For the echo that is the listed port + 1 by default, or the
+    /// listed port with MUSTERLIST_OPTION_GAME_ECHOES.
     pub query_port: u16,
     /// Players now.
     pub players: u32,
@@ -42,9 +56,19 @@ pub struct musterlist_description {
     pub flags: u32,
     /// The number that ties the beacon to the listed row; random by default.
     pub instance: u32,
+    /// For the list: which of the app's modes to be probed by, such as "enet"; by default its first.
+    pub verify: *const c_char,
+    /// For the list, in the mode "websocket": the ws:// or wss:// URL of the game.
+    pub websocket_url: *const c_char,
+    /// The port to list, if a router or a container maps it to `port`.
+    pub public_port: u16,
+    /// The entry's life in seconds, from 15; by default the service's own, which is also the most.
+    pub ttl: u16,
+    /// Any of MUSTERLIST_SERVER_OPTION_*, joined with |.
+    pub options: u32,
 }
 
-// SAFETY: it has only numbers and raw pointers, and the numbers at its end fill 24 bytes.
+// SAFETY: it has only numbers and raw pointers, and the numbers at its end fill 8 bytes.
 unsafe impl Growable for musterlist_description {
     const NAME: &str = "description";
 }
@@ -58,6 +82,7 @@ pub(crate) struct ParsedDescription {
 
 impl ParsedDescription {
     pub(crate) unsafe fn read(description: *const musterlist_description) -> Result<Self> {
+        use musterlist_server_option::{Locked, Unlimited, Unlisted};
         // SAFETY: by the header's contract, it is NULL or a struct with its size.
         let given = unsafe { input::read(description) }?;
         // SAFETY: by the header's contract, each of its texts is NULL or ends with NUL.
@@ -68,11 +93,17 @@ impl ParsedDescription {
         let ip = text(given.ip, "description.ip")?;
         let ip = ip.map(|ip| parsed(ip, "description.ip", "an IP address")).transpose()?;
         let json = text(given.meta_json, "description.meta_json")?;
+        let known = [Unlimited, Locked, Unlisted].map(|bit| bit as u32);
+        input::require_known(given.options, known, "description.options")?;
+        let has = |option: musterlist_server_option| given.options & option as u32 != 0;
+        let public_port = Some(given.public_port).filter(|&port| port != 0 && port != given.port);
+        let verify = text(given.verify, "description.verify")?;
         let server = Description {
             // SAFETY: the list is NULL, or ends with NULL.
             meta: unsafe { meta(json, given.meta) }?,
             name: name.to_owned(),
-            port: given.port,
+            port: public_port.unwrap_or(given.port),
+            local_port: public_port.and(Some(given.port)),
             players: given.players,
             max_players: given.max_players,
             ip,
@@ -84,6 +115,12 @@ impl ParsedDescription {
                 .copied()
                 .map(IdentityKey),
             instance: Some(given.instance).filter(|&instance| instance != 0),
+            ttl: Some(given.ttl.into()).filter(|&ttl| ttl != 0),
+            unlimited: has(Unlimited),
+            locked: has(Locked),
+            verify: input::checked(verify, "description.verify")?,
+            url: text(given.websocket_url, "description.websocket_url")?.map(str::to_owned),
+            visibility: if has(Unlisted) { Visibility::Unlisted } else { Visibility::Public },
         };
         Ok(Self { server, modes: given.modes, flags: given.flags })
     }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_char;
+use std::net::SocketAddr;
 use std::ptr;
 
 use musterlist_client::lan::{AnnouncerEvent, Refusal};
@@ -21,7 +22,7 @@ pub enum musterlist_state {
     Starting = 1,
     /// The service is checking that the server can be reached.
     Pending = 2,
-    /// Players see the server.
+    /// Players see the server or, if it is unlisted, find it by its code.
     Listed = 3,
     /// The service cannot reach the server, and hides it. It goes on trying.
     Unverified = 4,
@@ -46,6 +47,14 @@ pub struct musterlist_listing {
     pub ip: *const c_char,
     /// What `reason` tells, with its reason code, or NULL.
     pub error: *const musterlist_error,
+    /// The code by which players find the server, such as "K7QM-2XWD", if it is unlisted or once
+    /// was; otherwise NULL.
+    pub join_code: *const c_char,
+    /// While the server is listed by both families: its IPv6 address. Otherwise NULL.
+    pub other_ip: *const c_char,
+    /// While it is listed by only one of the two that it reports: what is wrong with the other.
+    /// Otherwise NULL.
+    pub other_error: *const musterlist_error,
 }
 
 /// What an event is about.
@@ -137,6 +146,7 @@ impl Events {
 impl musterlist_listing {
     /// A view of `listing` that lasts as long as `arena`.
     pub(crate) fn lend(listing: &Listing, arena: &mut Arena) -> *const Self {
+        let ip = |address: Option<SocketAddr>| address.map(|address| address.ip().to_string());
         let view = Self {
             state: match listing.state {
                 ListingState::Off => musterlist_state::Off,
@@ -151,8 +161,11 @@ impl musterlist_listing {
             },
             reason: arena.optional(listing.error.as_ref().map(explain).as_deref()),
             id: arena.optional(listing.server_id.as_deref()),
-            ip: arena.optional(listing.address.map(|address| address.ip().to_string()).as_deref()),
+            ip: arena.optional(ip(listing.address).as_deref()),
             error: musterlist_error::lend(listing.error.as_ref(), arena),
+            join_code: arena.optional(listing.join_code.map(|code| code.to_string()).as_deref()),
+            other_ip: arena.optional(ip(listing.other_address).as_deref()),
+            other_error: musterlist_error::lend(listing.other_error.as_ref(), arena),
         };
         arena.keep(view)
     }

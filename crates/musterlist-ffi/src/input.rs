@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 use std::{ptr, slice};
 
+use musterlist_api::Invalid;
 use socket2::{SockAddr, SockAddrStorage};
 
 use crate::error::{Failure, Result, musterlist_result, required};
@@ -97,6 +98,29 @@ pub(crate) fn utf8<'a>(text: &'a CStr, name: &str) -> Result<&'a str> {
 
 pub(crate) fn parsed<T: FromStr>(text: &str, name: &str, wanted: &str) -> Result<T> {
     text.parse().map_err(|_| not_a(wanted, text, name))
+}
+
+/// Parses a value that has a rule to tell. The text is not repeated, since it may be a secret.
+pub(crate) fn checked<T: FromStr<Err = Invalid>>(
+    text: Option<&str>,
+    field: &'static str,
+) -> Result<Option<T>> {
+    let parsed = text.map(str::parse).transpose();
+    Ok(parsed.map_err(|invalid| Invalid { field, ..invalid })?)
+}
+
+/// An option that we do not know may matter, so it must not be skipped in silence.
+pub(crate) fn require_known(
+    options: u32,
+    known: impl IntoIterator<Item = u32>,
+    name: &str,
+) -> Result {
+    let unknown = options & !known.into_iter().sum::<u32>();
+    if unknown != 0 {
+        let message = format_args!("{name} has unknown bits: {unknown:#x}");
+        return Err(Failure::new(musterlist_result::Unsupported, message));
+    }
+    Ok(())
 }
 
 pub(crate) fn not_a(wanted: &str, text: &str, name: &str) -> Failure {

@@ -28,7 +28,6 @@ pub(crate) struct Arena {
     /// None of these ever grows past its capacity, so none moves its bytes.
     full: Vec<Vec<u8>>,
     current: Vec<u8>,
-    arrays: Vec<Vec<*const c_char>>,
     structs: Vec<Box<dyn Any>>,
 }
 
@@ -56,9 +55,9 @@ impl Arena {
         self.current.as_ptr().wrapping_add(start)
     }
 
-    pub(crate) fn array(&mut self, texts: Vec<*const c_char>) -> *const *const c_char {
-        let start = texts.as_ptr();
-        self.arrays.push(texts);
+    pub(crate) fn array<T: 'static>(&mut self, items: Vec<T>) -> *const T {
+        let start = items.as_ptr();
+        self.structs.push(Box::new(items));
         start
     }
 

@@ -46,7 +46,7 @@ pub enum musterlist_reason {
     Forbidden = 15,
     /// The server's id or address is banned.
     Banned = 16,
-    /// The server's id belongs to a host at another address.
+    /// The server's id, or its address and port, belongs to another host.
     NotOwner = 17,
     /// In an open app, the description's `ip` is not the sender's.
     IpMismatch = 18,
@@ -64,6 +64,8 @@ pub enum musterlist_reason {
     Refused = 24,
     /// The service's probe did not reach the server.
     ProbeFailed = 25,
+    /// The service does not know private games or join codes.
+    ServiceTooOld = 26,
 }
 
 /// A failure of the list's work in the background.
@@ -108,6 +110,7 @@ impl From<ReasonCode> for musterlist_reason {
             ReasonCode::Unavailable => Self::Unavailable,
             ReasonCode::Refused => Self::Refused,
             ReasonCode::ProbeFailed => Self::ProbeFailed,
+            ReasonCode::ServiceTooOld => Self::ServiceTooOld,
             _ => Self::Other,
         }
     }
@@ -136,6 +139,9 @@ pub(crate) fn explain(error: &Error) -> String {
         ReasonCode::PlainHttp => format!("{error} (MUSTERLIST_OPTION_PLAIN_HTTP)"),
         ReasonCode::UnknownAuthority => format!("{error} (config.ca_pem)"),
         ReasonCode::EchoPort => format!("{error} (description.query_port)"),
+        ReasonCode::NotOwner => {
+            format!("{error} (description.public_port, description.id or config.secret)")
+        }
         _ => error.to_string(),
     }
 }

@@ -22,7 +22,7 @@ pub struct musterlist_server {
     pub version: *const c_char,
     /// The address to try first, as text that getaddrinfo() takes.
     pub ip: *const c_char,
-    /// Every address in the order to try, and then NULL.
+    /// Those of `addresses` that have this `port`, in the order to try, and then NULL.
     pub ips: *const *const c_char,
     /// The port to connect to, at each of them.
     pub port: u16,
@@ -42,6 +42,26 @@ pub struct musterlist_server {
     pub known_host: *const c_char,
     /// What was heard on the LAN, or NULL.
     pub beacon: *const musterlist_beacon,
+    /// Every address with its port, in the order to try, and then one whose `ip` is NULL. Behind a
+    /// router, the port on the LAN can differ from the listed one.
+    pub addresses: *const musterlist_address,
+    /// What the operator says of the server, such as "official", and then NULL. No host can set these.
+    pub tags: *const *const c_char,
+    /// The WebSocket to which a game in a browser connects, or NULL.
+    pub websocket_url: *const c_char,
+    /// Whether it always has room. Its `max_players` is then 0.
+    pub unlimited: bool,
+    /// Whether a match has begun, so that it has no room.
+    pub locked: bool,
+}
+
+/// One place to connect to. It comes in arrays, so it never grows.
+#[repr(C)]
+pub struct musterlist_address {
+    /// As text that getaddrinfo() takes.
+    pub ip: *const c_char,
+    /// The port at that address.
+    pub port: u16,
 }
 
 /// A server that the socket-free browser has heard. All of it is a claim.
@@ -87,30 +107,38 @@ impl<T> Views<T> {
         self.arena.keep(info.into())
     }
 
-    fn ips(&mut self, addresses: &[SocketAddr]) -> Vec<*const c_char> {
-        let ips = addresses.iter().map(|address| match address {
+    fn ip(&mut self, address: SocketAddr) -> *const c_char {
+        self.arena.text(&match address {
             SocketAddr::V6(v6) if v6.scope_id() != 0 => format!("{}%{}", v6.ip(), v6.scope_id()),
             _ => address.ip().to_string(),
-        });
-        ips.map(|ip| self.arena.text(&ip)).chain([ptr::null()]).collect()
+        })
+    }
+
+    fn addresses(&mut self, server: &Server) -> Vec<musterlist_address> {
+        let view = |address| musterlist_address { ip: self.ip(address), port: address.port() };
+        let end = musterlist_address { ip: ptr::null(), port: 0 };
+        server.addresses().into_iter().map(view).chain([end]).collect()
     }
 }
 
 impl Views<musterlist_server> {
     pub(crate) fn server(&mut self, index: usize, server: &Server) -> *const musterlist_server {
         self.row(index, |views| {
-            let ips = views.ips(&server.addresses());
+            let addresses = views.addresses(server);
+            let musterlist_address { ip, port } = addresses[0];
+            let ips = addresses.iter().filter(|other| other.port == port).map(|other| other.ip);
             let beacon = server.lan.as_ref().map_or(ptr::null(), |heard| views.beacon(&heard.info));
             let row = &server.row;
             let arena = &mut views.arena;
             let meta = row.meta.as_ref().map(|meta| arena.bytes(meta.as_json().as_bytes()));
+            let tags = row.tags.iter().map(|tag| arena.text(tag)).chain([ptr::null()]).collect();
             musterlist_server {
                 id: arena.text(&row.server_id),
                 name: arena.text(&row.name),
                 version: arena.text(row.version.as_deref().unwrap_or_default()),
-                ip: ips[0],
-                ips: arena.array(ips),
-                port: row.port,
+                ip,
+                ips: arena.array(ips.chain([ptr::null()]).collect()),
+                port,
                 listed: server.listed,
                 players: row.players,
                 max_players: row.max_players,
@@ -119,6 +147,11 @@ impl Views<musterlist_server> {
                 key: row.identity_key.map_or(ptr::null(), |key| arena.bytes(&key.0)),
                 known_host: arena.optional(server.known_host.as_deref()),
                 beacon,
+                addresses: arena.array(addresses),
+                tags: arena.array(tags),
+                websocket_url: arena.optional(row.url.as_deref()),
+                unlimited: row.unlimited,
+                locked: row.locked,
             }
         })
     }
@@ -131,7 +164,8 @@ impl Views<musterlist_lan_server> {
         server: &lan::Server,
     ) -> *const musterlist_lan_server {
         self.row(index, |views| {
-            let ips = views.ips(&server.addresses);
+            let ips = server.addresses.iter().map(|&address| views.ip(address));
+            let ips = ips.chain([ptr::null()]).collect();
             musterlist_lan_server {
                 id: server.id,
                 beacon: views.beacon(&server.info),

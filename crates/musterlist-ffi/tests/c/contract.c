@@ -88,6 +88,9 @@ static void bad_values_name_their_field(void) {
     FAILS(try_host(&lan_only, SERVER(.name = "A", .ip = "attic")), INVALID, "description.ip");
     FAILS(try_host(&lan_only, SERVER(.name = "A", .meta_json = "{")), INVALID, "meta is not JSON");
     FAILS(try_host(&lan_only, SERVER(.name = "A", .meta = odd)), NULL, "last value");
+    FAILS(try_host(&lan_only, SERVER(.name = "A", .verify = "ping")), INVALID, "description.verify");
+    FAILS(try_host(&lan_only, SERVER(.name = "A", .options = 8)), UNSUPPORTED, "description.options");
+    FAILS(try_browser(CONFIG(.game = "g", .join_code = "K7QM-2XWD")), NULL, "config.url");
     FAILS(try_browser(CONFIG(.game = NULL)), INVALID, "needs a game");
     FAILS(try_browser(CONFIG(.game = "\xff")), NOT_UTF8, "config.game");
     FAILS(try_browser(CONFIG(.game = "")), INVALID, "a game id");
@@ -105,6 +108,9 @@ static void bad_values_name_their_field(void) {
     FAILS(try_browser(CONFIG(.url = "https://localhost")), NULL, "config.app");
     FAILS(try_browser(CONFIG(.url = "https://localhost", .ca_pem = "x")), INVALID, "PEM");
     FAILS(try_host(CONFIG(.url = "https://localhost"), &attic), NULL, "config.token");
+    FAILS(try_browser(CONFIG(.url = "https://localhost", .app = "a", .join_code = "K7")), INVALID, "config.join_code");
+    FAILS(try_host(CONFIG(.url = "https://localhost", .token = "t", .secret = "hunter2"), &attic), INVALID, "config.secret");
+    CHECK(!SAYS("hunter2"));
     FAILS(try_host(CONFIG(.url = "http://192.0.2.1", .token = "t"), &attic), INVALID, "PLAIN_HTTP");
     CHECK(musterlist_last_reason() == MUSTERLIST_REASON_PLAIN_HTTP);
 #endif
@@ -131,6 +137,10 @@ static void structs_may_be_older_or_newer(void) {
     free(older);
     free(newer);
 
+    musterlist_description *first = sized(offsetof(musterlist_description, verify), &attic, sizeof attic);
+    OK(try_host(&lan_only, first));
+    free(first);
+
     musterlist_beacon *small = sized(offsetof(musterlist_beacon, name), &shed, sizeof shed);
     OK(musterlist_beacon_parse((const uint8_t *)"NCB1\2\12\7\0\0\0", 10, small));
     CHECK(small->size == offsetof(musterlist_beacon, name));
@@ -138,8 +148,8 @@ static void structs_may_be_older_or_newer(void) {
     free(small);
 
     // With padding at the end, a later field would lie where older games leave garbage.
-    CHECK(sizeof lan_only == offsetof(musterlist_config, options) + sizeof lan_only.options);
-    CHECK(sizeof attic == offsetof(musterlist_description, instance) + sizeof attic.instance);
+    CHECK(sizeof lan_only == offsetof(musterlist_config, join_code) + sizeof lan_only.join_code);
+    CHECK(sizeof attic == offsetof(musterlist_description, options) + sizeof attic.options);
 }
 
 static void the_codec_round_trips(void) {

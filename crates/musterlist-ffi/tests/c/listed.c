@@ -65,6 +65,7 @@ int main(int argc, char **argv) {
     UNTIL(is_joined());
     check_row(key);
     CHECK(matches("hasSlots=true&meta.wave[ge]=5&sort=players", "r&d 100%") == 1);
+    CHECK(matches(NULL, " 100% r&d") == 1 && matches(NULL, "r&d 200%") == 0);
     CHECK(matches("meta.wave[gt]=7", NULL) == 0);
     CHECK(matches("ids=loft", NULL) == 1 && matches("ids=", NULL) == 0);
     FAILS(musterlist_browser_set_query(browser, NULL, "\xff"), NOT_UTF8, "search");

@@ -14,6 +14,7 @@ work=$(mktemp -d)
 cd "$work"
 trap '(($? == 0)) || tail -n 40 ./*.log >&2; rm -r "$work"' EXIT
 unset "${!MUSTERLIST_@}"
+export XDG_STATE_HOME=$work/state
 
 flags=(-g -Wall -Wextra -Wconversion -Wshadow -pedantic -Werror "-I$build/include")
 [[ $build != *-lan ]] || flags+=(-DLAN_ONLY)
@@ -21,7 +22,7 @@ case $linkage in
   static) library=("$build/lib/libmusterlist.a" "-Wl,--gc-sections" -lpthread -ldl -lm) ;;
   shared) library=("-L$build/lib" -lmusterlist "-Wl,-rpath,$build/lib") ;;
 esac
-for source in "$crate"/examples/*.c "$crate"/tests/c/{contract,events,listed,stale}.c; do
+for source in "$crate"/examples/*.c "$crate"/tests/c/{contract,events,listed,private,stale}.c; do
   cc -std=c99 "${flags[@]}" "$source" "$crate/tests/c/threads_end.c" "${library[@]}" \
     -o "$(basename "$source" .c)"
 done
@@ -103,5 +104,7 @@ if [[ $build != *-lan ]]; then
   stop host one_port browse
   # It expects an empty list, so it also shows that those two have delisted.
   "${checked[@]}" ./listed $MUSTERLIST_URL "$token" "$app"
+  official=$("$musterlist" token create demo --tag official --json | jq -r .token)
+  "${checked[@]}" ./private $MUSTERLIST_URL "$official" "$app"
 fi
 echo "ok: $(basename "$build"), $linkage"
