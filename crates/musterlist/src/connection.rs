@@ -44,6 +44,7 @@ pub(crate) fn explain(error: &Error) -> String {
         ReasonCode::PlainHttp => format!("{error} (--plain-http)"),
         ReasonCode::UnknownAuthority => format!("{error} (--ca-cert FILE)"),
         ReasonCode::EchoPort => format!("{error} (--query-port)"),
+        ReasonCode::NotOwner => format!("{error} (--public-port, --server-id or --secret)"),
         _ => error.to_string(),
     }
 }

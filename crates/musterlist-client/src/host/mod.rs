@@ -260,6 +260,16 @@ impl Host {
         Ok(())
     }
 
+    /// Is [`shutdown`](Self::shutdown), but leaves the entry until it expires. The next host with
+    /// the same secret and id takes it over, with its join code.
+    pub fn hand_over(self, limit: Duration) -> Result<(), Error> {
+        #[cfg(feature = "list")]
+        if let Some(reporter) = &self.reporter {
+            reporter.update(Reporter::leave_entry);
+        }
+        self.shutdown(limit)
+    }
+
     fn publish_beacon(&mut self) {
         if let Some(beacon) = &mut self.beacon {
             beacon.update(&self.server);

@@ -5,9 +5,11 @@ use std::process::ExitCode;
 use std::{io, thread};
 
 use anyhow::ensure;
-use musterlist_api::{Query, VerificationMode as Mode};
+use musterlist_api::{Family, Query, VerificationMode as Mode};
 use musterlist_client::lan::socket::interfaces;
-use musterlist_client::{Checkup, Description, EchoSocket, Error, ListingConfig, Service};
+use musterlist_client::{
+    Checkup, Description, EchoSocket, Error, ListingConfig, ReasonCode, Service,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -82,12 +84,7 @@ impl Doctor<'_> {
         }
         let server = match reading.and_then(|reading| self.plan.describe(reading.as_ref())) {
             Ok(server) => {
-                let Description { name, port, players, max_players, .. } = &server;
-                self.note(
-                    "server",
-                    true,
-                    format!("\"{name}\" on port {port}, {players}/{max_players}"),
-                )?;
+                self.note("server", true, summary(&server))?;
                 Some(server)
             }
             Err(error) => {
@@ -95,7 +92,10 @@ impl Doctor<'_> {
                 None
             }
         };
-        if let Some(list) = &self.plan.config.list
+        let is_dual_stack = server.as_ref().is_some_and(|server| {
+            self.plan.follows_families(server) && ports::is_dual_stack(server.port)
+        });
+        if let Some(list) = &self.plan.config_for(is_dual_stack).list
             && self.reach(&list.service)?
             && let Some(server) = &server
         {
@@ -105,7 +105,15 @@ impl Doctor<'_> {
             self.look_for_game(server)?;
         }
         if let Some(beacon) = &self.plan.config.lan {
-            self.look_at_lan(&beacon.network)?;
+            if server.is_none_or(|server| self.plan.has_beacon(&server)) {
+                self.look_at_lan(&beacon.network)?;
+            } else {
+                self.note(
+                    "LAN",
+                    true,
+                    "an unlisted server sends no beacon without --unlisted-beacon",
+                )?;
+            }
         }
         Ok(())
     }
@@ -139,23 +147,61 @@ impl Doctor<'_> {
             true,
             format!("accepted; its app verifies by {}", answer.verification_mode),
         )?;
+        self.note("secret", true, where_the_secret_is(list, &checkup))?;
+        let mut has_passed = self.judge_probe(&checkup, server)?;
+        match checkup.other_family.as_deref() {
+            Some(Ok(other)) => has_passed |= self.judge_probe(other, server)?,
+            Some(Err(error)) => self.note_unused_family(Family::of(answer.ip), error)?,
+            None => {}
+        }
+        if !has_passed {
+            return Ok(false);
+        }
+        self.look_in_list(list, server, &answer.server_id)
+    }
+
+    fn judge_probe(&mut self, checkup: &Checkup, server: &Description) -> io::Result<bool> {
+        let answer = &checkup.answer;
         let whose =
             if server.ip.is_some() { "as given" } else { "as the service sees this machine" };
         self.note("address", true, format!("{}, {whose}", answer.ip))?;
         if !answer.is_listed() {
-            return self.note("probe", false, self.cure_for_probe(&checkup, server));
+            return self.note("probe", false, self.cure_for_probe(checkup, server));
         }
-        self.note("probe", true, what_the_probe_proved(&checkup))?;
-        self.has_game_answered |=
-            matches!(answer.verification_mode, Mode::Tcp | Mode::Enet | Mode::A2s);
+        self.has_game_answered |= matches!(
+            answer.verification_mode,
+            Mode::Tcp | Mode::Enet | Mode::A2s | Mode::WebSocket
+        );
+        self.note("probe", true, what_the_probe_proved(checkup))
+    }
 
-        let id = &answer.server_id;
+    /// Many machines and services have only one family, which is no fault. A refusal is one.
+    fn note_unused_family(&mut self, used: Family, error: &Error) -> io::Result<()> {
+        let unused = if used == Family::V4 { Family::V6 } else { Family::V4 };
+        let mut detail = format!("not listed by IPv{unused}: {}", explain(error));
+        let is_refused = error.status().is_some();
+        if is_refused {
+            detail += &format!("; --family {used} leaves it out");
+        }
+        self.note("family", !is_refused, detail).map(drop)
+    }
+
+    fn look_in_list(
+        &mut self,
+        list: &ListingConfig,
+        server: &Description,
+        id: &str,
+    ) -> io::Result<bool> {
+        if !server.visibility.is_public() {
+            let detail = "announce would keep it out of the list, and log a code for browse --code";
+            return self.note("list", true, detail);
+        }
         let Some(app) = &self.args.app else {
             let hint = "give --app PUBLIC_ID to look for it there";
             return self.note("list", true, format!("announce would list it with id {id}; {hint}"));
         };
         match list.service.page(app, &Query::new().ids([id])) {
-            Ok(page) if page.servers.iter().any(|row| row.server_id == *id) => {
+            Ok(page) if page.servers.iter().any(|row| row.server_id == id) => {
                 self.note("list", true, format!("players see it, with id {id}"))
             }
             Ok(_) => {
@@ -170,9 +216,9 @@ impl Doctor<'_> {
     fn check(&self, list: &ListingConfig, server: &Description) -> Result<Checkup, Error> {
         let echo_port = match server.query_port {
             Some(_) => None,
-            None => self.ports.find_echo(self.plan.game_socket(server)),
+            None => self.ports.find_echo(self.plan.listed_socket(server)),
         };
-        // The library's own choice is the port just above the game's.
+        // The library's own choice is the port just above the listed one.
         if echo_port.is_none() || echo_port == server.port.checked_add(1) {
             return self.check_with_retries(list, server);
         }
@@ -226,10 +272,22 @@ impl Doctor<'_> {
                     .into()
             }
             (Mode::A2s, _) => "that query port must be open to the internet too".into(),
+            (Mode::WebSocket, _) => {
+                "the game must be running, and the name in --websocket-url must lead to this address".into()
+            }
             (Mode::Tcp | Mode::None, _) => "a game that uses only UDP needs another mode".into(),
             _ => "a newer musterlist knows more about this app's mode".into(),
         };
-        format!("{told}; {more}")
+        let mapping = match server.local_port {
+            Some(local) if checkup.probed.port() == server.port => {
+                format!("; the router must map port {} to {local} here", server.port)
+            }
+            Some(_) => {
+                format!("; the router must pass port {} on unchanged", checkup.probed.port())
+            }
+            None => String::new(),
+        };
+        format!("{told}; {more}{mapping}")
     }
 
     /// An echo or a beacon is our own work, and passes although no game runs.
@@ -237,7 +295,7 @@ impl Doctor<'_> {
         if self.has_game_answered {
             return self.note("game", true, "it has answered for itself");
         }
-        let port = server.port;
+        let port = self.plan.game_socket(server).port();
         let silence = format!("nothing listens on port {port} of this machine");
         let elsewhere = server.ip.filter(|&ip| !plan::is_own(ip));
         match (ports::is_listening(self.plan.game_socket(server)), elsewhere) {
@@ -300,8 +358,32 @@ impl Doctor<'_> {
     }
 }
 
+fn summary(server: &Description) -> String {
+    let Description { name, port, players, max_players, .. } = server;
+    let port = match server.local_port {
+        Some(local) => format!("{local}, listed as {port}"),
+        None => port.to_string(),
+    };
+    let capacity = if server.unlimited { "any".to_owned() } else { max_players.to_string() };
+    format!("\"{name}\" on port {port}, {players}/{capacity}")
+}
+
+fn where_the_secret_is(list: &ListingConfig, checkup: &Checkup) -> String {
+    match (&list.secret, &checkup.key_file) {
+        (Some(_), _) => "as given".to_owned(),
+        (None, Some(file)) => format!("made from the key in {}", file.display()),
+        (None, None) => {
+            "new for each run, as no state folder can be written; to have the row back \
+                         at once after a crash, give --secret or set XDG_STATE_HOME"
+                .to_owned()
+        }
+    }
+}
+
 fn step_to_blame(error: &Error) -> &'static str {
     match error {
+        _ if error.reason_code() == ReasonCode::NotOwner => "secret",
+        Error::ServiceTooOld { .. } => "list",
         Error::Refused { status: 400, .. } => "address",
         Error::Refused { body, .. } if body.reason.is_some() => "list",
         Error::Refused { status: 401 | 403, .. } | Error::Invalid(_) => "token",
@@ -317,6 +399,7 @@ fn what_the_probe_proved(Checkup { answer, probed, .. }: &Checkup) -> String {
         Mode::UdpEcho => format!("the echo came back from {probed}"),
         Mode::Enet => format!("the game answered an ENet connect at {probed}"),
         Mode::A2s => format!("the game answered a Source query at {probed}"),
+        Mode::WebSocket => format!("the game accepted a WebSocket at {probed}"),
         _ => "the game passed it".to_owned(),
     }
 }

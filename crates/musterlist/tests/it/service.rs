@@ -11,12 +11,16 @@ use musterlist_client::{Error, Service};
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// Where the hosts of tests keep their key, in place of the user's own state folder.
+pub(crate) const STATE_FOLDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/state");
+
 /// The binary, with none of our variables from the test's own environment.
 pub(crate) fn musterlist() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_musterlist"));
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("MUSTERLIST_")) {
         command.env_remove(name);
     }
+    command.env("XDG_STATE_HOME", STATE_FOLDER);
     command
 }
 

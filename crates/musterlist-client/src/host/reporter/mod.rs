@@ -93,6 +93,8 @@ pub(super) struct Reporter {
     is_heartbeats_turn: bool,
     /// Whether an old entry shows a private game, and so cannot wait for any schedule.
     is_removal_urgent: bool,
+    /// Whether a stop leaves the entry for the next host.
+    is_handing_over: bool,
     stopping: Option<Stopping>,
     outcome: Option<Result<(), Error>>,
     /// The listing that the game has, or gets with the next event.
@@ -144,6 +146,7 @@ impl Reporter {
             old_entries: VecDeque::new(),
             is_heartbeats_turn: false,
             is_removal_urgent: false,
+            is_handing_over: false,
             stopping: None,
             outcome: None,
             has_new_listing: false,
@@ -160,6 +163,11 @@ impl Reporter {
         for path in self.paths.iter_mut() {
             path.schedule.handle_change();
         }
+    }
+
+    /// The stop that follows is not to delist the present entry.
+    pub(super) fn leave_entry(&mut self) {
+        self.is_handing_over = true;
     }
 
     /// Once it is finished: `Ok` if the service is known to hold no entry of ours.
@@ -441,7 +449,7 @@ impl Reporter {
             }
         }
         let is_idle = !self.paths.is_writing();
-        if is_idle {
+        if is_idle && !self.is_handing_over {
             self.old_entries.extend(self.entry.take().map(|entry| (entry, Duration::MAX)));
         }
         if is_idle && self.old_entries.is_empty() {

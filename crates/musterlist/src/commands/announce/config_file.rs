@@ -108,7 +108,8 @@ fn identity(plan: &Plan) -> Option<String> {
         Some(Source::A2s(game) | Source::Minecraft(game)) => Some(game.host.as_str()),
         None => None,
     };
-    let place = format!("{:?} {:?} {elsewhere:?} {}", given.ip, list.bind, given.port);
+    let port = plan.public_port.unwrap_or(given.port);
+    let place = format!("{:?} {:?} {:?} {elsewhere:?} {port}", given.ip, list.bind, list.family);
     Some(format!(
         "{} {} {}",
         list.service.url(),

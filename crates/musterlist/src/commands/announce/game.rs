@@ -17,9 +17,10 @@ pub(super) struct Game {
 impl Game {
     pub(super) fn start(program: &OsStr, arguments: &[OsString]) -> anyhow::Result<Self> {
         let signals = platform::Signals::catch()?;
-        // A game and its mods have no need of the token, and crash reports tend to hold the environment.
-        let child = Command::new(program).args(arguments).env_remove("MUSTERLIST_TOKEN").spawn();
-        let child = child.with_context(|| format!("cannot run {}", program.display()))?;
+        let mut command = Command::new(program);
+        // A game and its mods have no need of these, and crash reports tend to hold the environment.
+        command.args(arguments).env_remove("MUSTERLIST_TOKEN").env_remove("MUSTERLIST_SECRET");
+        let child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
         Ok(Self { child, signals })
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, ensure};
+use musterlist_api::{HeartbeatFields, Invalid, VerificationMode};
 use musterlist_client::lan::Config;
 use musterlist_client::lan::beacon::MAX_TEXT;
 use musterlist_client::lan::socket::interfaces;
-use musterlist_client::{BeaconConfig, Description, HostConfig, ListingConfig, Meta};
+use musterlist_client::{BeaconConfig, Description, HostConfig, ListingConfig, Meta, Visibility};
 
 use super::ports::Ports;
 use super::settings::{LanAnnounceArgs, Settings};
@@ -24,8 +25,12 @@ pub(crate) struct Plan {
     pub(crate) label: Option<String>,
     pub(crate) source: Option<Source>,
     pub(crate) config: HostConfig,
-    /// What the flags say. A name or a port that they leave out is empty or zero.
+    /// What the flags say, with the game's own port. A name or a port that they leave out is empty
+    /// or zero.
     pub(crate) given: Description,
+    pub(super) public_port: Option<u16>,
+    /// Whether `--unlimited` overrules the capacity that the game tells.
+    is_always_unlimited: bool,
     host: Option<String>,
     bind: Option<IpAddr>,
     /// Whether `--port` was left to `--minecraft`, whose SRV record may name another than the usual.
@@ -39,10 +44,15 @@ impl Plan {
             .or(settings.minecraft.clone().map(Source::Minecraft));
         let mut config = HostConfig::new();
         config.lan = settings.beacon.game.map(|game| beacon(game, settings)).transpose()?;
+        config.unlisted_beacon = settings.beacon.unlisted_beacon;
         if let Some(token) = settings.listing.token.as_ref().filter(|token| !token.is_empty()) {
             let mut list = ListingConfig::new(&connection.service()?, token);
             list.service.require_protection()?;
             list.bind = settings.listing.bind;
+            list.family = settings.listing.family;
+            let secret = settings.listing.secret.as_deref().filter(|secret| !secret.is_empty());
+            let secret = secret.map(str::parse).transpose();
+            list.secret = secret.map_err(|invalid| Invalid { field: "--secret", ..invalid })?;
             list.a2s_port = settings.a2s.as_ref().map(|target| target.port);
             config.list = Some(list);
         }
@@ -51,6 +61,8 @@ impl Plan {
             source,
             config,
             given: description(settings),
+            public_port: settings.listing.public_port,
+            is_always_unlimited: settings.unlimited,
             host: settings.listing.host.clone(),
             bind: settings.listing.bind,
             has_default_port: settings.port.is_none(),
@@ -64,6 +76,10 @@ impl Plan {
         ensure!(
             config.lan.is_some() || config.list.is_some(),
             "nowhere to announce: give --game ID for the LAN, --token TOKEN for a service, or both"
+        );
+        ensure!(
+            config.list.is_some() || self.has_beacon(given),
+            "nowhere to announce: --unlisted sends no beacon, so give --token TOKEN for a join code"
         );
         ensure!(!given.name.is_empty() || source.is_some(), "--name is required");
         ensure!(given.port != 0 || matches!(source, Some(Source::File(_))), "--port is required");
@@ -81,33 +97,58 @@ impl Plan {
 
     /// The whole server, given the last good reading of its source, if it has one.
     pub(crate) fn describe(&self, reading: Option<&Reading>) -> anyhow::Result<Description> {
-        let given = self.given.clone();
         let mut server = match reading.cloned() {
-            None => given,
+            None => self.given.clone(),
             Some(Reading::Game(state)) => self.with_game(state),
-            Some(Reading::File(Status { fields: file, .. })) => Description {
-                name: file.name.unwrap_or(given.name),
-                port: file.port.unwrap_or(given.port),
-                players: file.players.unwrap_or(given.players),
-                max_players: file.max_players.unwrap_or(given.max_players),
-                ip: file.ip.or(given.ip),
-                server_id: file.server_id.or(given.server_id),
-                query_port: file.query_port.or(given.query_port),
-                version: file.version.or(given.version),
-                meta: file.meta.filter(|meta| self.has_room_for_host(meta)).or(given.meta),
-                identity_key: file.identity_key.or(given.identity_key),
-                instance: file.instance,
-            },
+            Some(Reading::File(Status { fields, .. })) => self.with_file(fields),
         };
-        if let Some(host) = &self.host {
-            server.meta = Some(server.meta.unwrap_or_default().with(HOST, host.as_str()));
+        if server.unlimited {
+            server.max_players = 0;
+        }
+        if server.url.is_some() {
+            server.verify.get_or_insert(VerificationMode::WebSocket);
         }
         ensure!(!server.name.is_empty(), "neither --name nor the status file gives a name");
         ensure!(server.port != 0, "neither --port nor the status file gives a port");
+        if let Some(public) = self.public_port.filter(|&public| public != server.port)
+            && server.local_port.is_none()
+        {
+            server.local_port = Some(server.port);
+            server.port = public;
+        }
+        if let Some(host) = &self.host {
+            server.meta = Some(server.meta.unwrap_or_default().with(HOST, host.as_str()));
+        }
         if self.config.list.is_some() {
             server.checked().context("the service would refuse this")?;
         }
         Ok(server)
+    }
+
+    /// The file's `port` is the game's own, as `--port` is, unless it comes with a `localPort`.
+    fn with_file(&self, file: HeartbeatFields) -> Description {
+        let given = self.given.clone();
+        let flags_port = file.local_port.and(self.public_port).unwrap_or(given.port);
+        Description {
+            name: file.name.unwrap_or(given.name),
+            port: file.port.unwrap_or(flags_port),
+            local_port: file.local_port,
+            players: file.players.unwrap_or(given.players),
+            max_players: file.max_players.unwrap_or(given.max_players),
+            unlimited: file.unlimited.unwrap_or(given.unlimited && file.max_players.is_none()),
+            ip: file.ip.or(given.ip),
+            server_id: file.server_id.or(given.server_id),
+            query_port: file.query_port.or(given.query_port),
+            version: file.version.or(given.version),
+            meta: file.meta.filter(|meta| self.has_room_for_host(meta)).or(given.meta),
+            identity_key: file.identity_key.or(given.identity_key),
+            instance: file.instance,
+            ttl: file.ttl.or(given.ttl),
+            locked: file.locked.unwrap_or(given.locked),
+            verify: file.verify.or(given.verify),
+            url: file.url.or(given.url),
+            visibility: file.visibility.unwrap_or(given.visibility),
+        }
     }
 
     fn has_room_for_host(&self, meta: &Meta) -> bool {
@@ -123,6 +164,7 @@ impl Plan {
         }
         server.players = state.players;
         server.max_players = state.max_players;
+        server.unlimited = self.is_always_unlimited;
         server.version = server.version.or(state.version);
         if server.name.is_empty() {
             server.name = state.name;
@@ -150,9 +192,11 @@ impl Plan {
         match reading {
             Reading::File(Status { fields, bad_fields }) => {
                 for invalid in bad_fields {
-                    warnings.insert(format!(
-                        "in the status file, {invalid} (keeping that field's last good value)"
-                    ));
+                    let meanwhile = match invalid.field {
+                        "visibility" => "keeping the server unlisted",
+                        _ => "keeping that field's last good value",
+                    };
+                    warnings.insert(format!("in the status file, {invalid} ({meanwhile})"));
                 }
                 if fields.meta.as_ref().is_some_and(|meta| !self.has_room_for_host(meta)) {
                     let warning = "the status file's meta has no room for --host, so it is ignored";
@@ -187,7 +231,37 @@ impl Plan {
     /// settings name one of ours.
     pub(crate) fn game_socket(&self, server: &Description) -> SocketAddr {
         let ip = self.bind.or(server.ip.filter(|&ip| is_own(ip)));
-        SocketAddr::new(ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), server.port)
+        SocketAddr::new(
+            ip.unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+            server.local_port.unwrap_or(server.port),
+        )
+    }
+
+    /// The socket above whose port the echo's is looked for. A router maps no query port, so it is
+    /// the listed port that counts.
+    pub(crate) fn listed_socket(&self, server: &Description) -> SocketAddr {
+        SocketAddr::new(self.game_socket(server).ip(), server.port)
+    }
+
+    /// The config for a game that has been seen to listen on both families, or has not.
+    pub(crate) fn config_for(&self, is_dual_stack: bool) -> HostConfig {
+        let mut config = self.config.clone();
+        if let Some(list) = config.list.as_mut().filter(|_| is_dual_stack) {
+            list.bind.get_or_insert(Ipv6Addr::UNSPECIFIED.into());
+        }
+        config
+    }
+
+    /// Whether the families to list by are left to what the game's sockets show.
+    pub(crate) fn follows_families(&self, server: &Description) -> bool {
+        let is_left_open = |list: &ListingConfig| list.bind.is_none() && list.family.is_none();
+        self.config.list.as_ref().is_some_and(is_left_open)
+            && server.ip.is_none()
+            && server.local_port.is_none()
+    }
+
+    pub(crate) fn has_beacon(&self, server: &Description) -> bool {
+        self.config.lan.is_some() && (server.visibility.is_public() || self.config.unlisted_beacon)
     }
 
     pub(crate) fn log(&self, line: impl Display) {
@@ -209,7 +283,8 @@ pub(crate) fn ports_of(plans: &[Plan]) -> Ports {
         }
         let a2s_port = plan.config.list.as_ref().and_then(|list| list.a2s_port);
         let beacon_port = plan.config.lan.as_ref().map(|lan| lan.network.port);
-        let ports = [plan.given.query_port, a2s_port, beacon_port].into_iter().flatten();
+        let ports =
+            [plan.given.query_port, plan.public_port, a2s_port, beacon_port].into_iter().flatten();
         others.extend(ports.map(|port| SocketAddr::new(game.ip(), port)));
     }
     Ports::new(&games, others)
@@ -251,7 +326,8 @@ fn description(settings: &Settings) -> Description {
         name: settings.name.clone().unwrap_or_default(),
         port: settings.port.or(settings.minecraft.as_ref().map(|at| at.port)).unwrap_or_default(),
         players: settings.players,
-        max_players: settings.max_players,
+        max_players: settings.max_players.filter(|_| !settings.unlimited).unwrap_or_default(),
+        unlimited: settings.unlimited || settings.max_players.is_none(),
         ip: listing.ip,
         server_id: listing.server_id.clone(),
         query_port: listing.query_port,
@@ -259,5 +335,11 @@ fn description(settings: &Settings) -> Description {
         meta,
         identity_key: settings.key,
         instance: None,
+        local_port: None,
+        ttl: listing.ttl,
+        locked: listing.locked,
+        verify: listing.verify,
+        url: listing.websocket_url.clone(),
+        visibility: if listing.unlisted { Visibility::Unlisted } else { Visibility::Public },
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use musterlist_api::echo;
 
-use super::sockets::{Listener, listeners, overlap};
+use super::sockets::{self, Listener, listeners, overlap};
 
 const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 /// A game opens its ports together, so this long after the first it has them all.
@@ -37,11 +37,19 @@ struct PortWatch {
     is_in_use: bool,
     /// When `is_in_use` last changed.
     changed: Duration,
+    /// Whether the game listened on both families when it was last seen.
+    is_dual_stack: bool,
 }
 
 impl PortWatch {
     fn new(now: Duration) -> Self {
-        Self { state: PortState::Awaited, started: now, is_in_use: false, changed: now }
+        Self {
+            state: PortState::Awaited,
+            started: now,
+            is_in_use: false,
+            changed: now,
+            is_dual_stack: false,
+        }
     }
 
     /// A scan that failed gives `None`, and is no news.
@@ -85,14 +93,23 @@ impl Ports {
     pub(super) fn state(&self, game: SocketAddr) -> PortState {
         let mut shared = self.lock();
         let now = self.start.elapsed();
+        shared.games.entry(game).or_insert_with(|| PortWatch::new(now));
         if now >= shared.next_scan {
             shared.next_scan = now + SCAN_INTERVAL;
             let listeners = listeners().ok();
             for (&game, watch) in &mut shared.games {
                 watch.handle_scan(now, listeners.as_ref().map(|all| has_listener(all, game)));
+                let seen =
+                    listeners.as_ref().and_then(|all| sockets::is_dual_stack(all, game.port()));
+                watch.is_dual_stack = seen.unwrap_or(watch.is_dual_stack);
             }
         }
-        shared.games.entry(game).or_insert_with(|| PortWatch::new(now)).state
+        shared.games[&game].state
+    }
+
+    /// Whether the game listened on both families, as of the last [`state`](Self::state).
+    pub(super) fn is_dual_stack(&self, game: SocketAddr) -> bool {
+        self.lock().games.get(&game).is_some_and(|watch| watch.is_dual_stack)
     }
 
     /// Whether a game may still open more ports. The next free port above one game can be the
@@ -101,7 +118,7 @@ impl Ports {
         self.lock().games.values().any(|watch| watch.state == PortState::Awaited)
     }
 
-    /// Reserves the first free UDP port above the game's.
+    /// Reserves the first free UDP port above that of `game`.
     pub(super) fn reserve_echo(&self, game: SocketAddr) -> Option<SocketAddr> {
         let mut shared = self.lock();
         let listeners = listeners().unwrap_or_default();
@@ -143,6 +160,11 @@ impl Shared {
 /// Whether anything on this machine listens at `address` now.
 pub(crate) fn is_listening(address: SocketAddr) -> io::Result<bool> {
     Ok(has_listener(&listeners()?, address))
+}
+
+/// Whether the game on `port` listens on both families now.
+pub(crate) fn is_dual_stack(port: u16) -> bool {
+    sockets::is_dual_stack(&listeners().unwrap_or_default(), port) == Some(true)
 }
 
 fn has_listener(listeners: &[Listener], address: SocketAddr) -> bool {

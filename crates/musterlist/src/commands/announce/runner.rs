@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
-use musterlist_api::VerificationMode;
+use musterlist_api::{VerificationMode, clean_name};
 use musterlist_client::lan::beacon::{MAX_TEXT, shorten};
 use musterlist_client::lan::{ServerInfo, Version};
 use musterlist_client::{
@@ -39,6 +39,7 @@ pub(super) fn run(
         server: None,
         host: None,
         hosted_echo: None,
+        hosted_dual_stack: false,
         needs_echo: false,
         echo_socket: None,
         last_answer: None,
@@ -95,6 +96,8 @@ struct Runner<'a> {
     host: Option<Host>,
     /// What `host` was started with. It is `None` while the server is withdrawn.
     hosted_echo: Option<Echo>,
+    /// Whether `host` was started for a game on both families, as its sockets showed.
+    hosted_dual_stack: bool,
     /// Whether the service last said that the app verifies by `udp-echo`.
     needs_echo: bool,
     /// What we have reserved for the echo. It outlasts a restart of the game, since the operator
@@ -182,11 +185,11 @@ impl Runner<'_> {
         if old.is_some_and(|old| old.description == description) {
             return;
         }
-        if self.plan.config.lan.is_some() {
+        if self.plan.has_beacon(&description) {
             self.warn_of_what_a_beacon_loses(&description);
         }
         let socket = self.plan.game_socket(&description);
-        if old.is_some_and(|old| old.socket != socket) {
+        if old.is_some_and(|old| old.socket != socket || old.description.port != description.port) {
             self.release_echo();
         }
         self.server = Some(Server { description, socket });
@@ -204,7 +207,7 @@ impl Runner<'_> {
             }
             return Ok(());
         }
-        let echo = self.choose_echo(&description, socket);
+        let echo = self.choose_echo(&description);
         if let Echo::Chosen(port) = echo {
             description.query_port = Some(port);
         }
@@ -213,7 +216,10 @@ impl Runner<'_> {
         let instance = announcer.map(|announcer| announcer.info().instance);
         description.instance = description.instance.or(instance);
 
-        if self.hosted_echo != Some(echo) {
+        let is_dual_stack =
+            self.plan.follows_families(&description) && self.ports.is_dual_stack(socket);
+        if self.hosted_echo != Some(echo) || self.hosted_dual_stack != is_dual_stack {
+            self.hosted_dual_stack = is_dual_stack;
             return self.restart_host(description, echo);
         }
         if let Some(host) = &mut self.host {
@@ -222,7 +228,7 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn choose_echo(&mut self, description: &Description, game: SocketAddr) -> Echo {
+    fn choose_echo(&mut self, description: &Description) -> Echo {
         if description.query_port.is_some() {
             return Echo::Given;
         }
@@ -233,7 +239,7 @@ impl Runner<'_> {
             if self.ports.is_any_game_starting() {
                 return Echo::Waiting;
             }
-            self.echo_socket = self.ports.reserve_echo(game);
+            self.echo_socket = self.ports.reserve_echo(self.plan.listed_socket(description));
         }
         // With no port left above the game's, the host itself asks the operator for one.
         self.echo_socket.map_or(Echo::Given, |socket| Echo::Chosen(socket.port()))
@@ -247,11 +253,16 @@ impl Runner<'_> {
 
     fn restart_host(&mut self, description: Description, echo: Echo) -> anyhow::Result<()> {
         if let Some(old) = self.host.take() {
+            // Friends may have the code from before a crash, and opening the echo must not end it.
+            let keeps_code = self.hosted_echo == Some(Echo::Unneeded)
+                && self.needs_echo
+                && old.listing().join_code.is_some();
             // If this fails, the new host's heartbeat replaces the entry.
-            let _ = old.shutdown(DELIST_LIMIT);
+            let _ =
+                if keeps_code { old.hand_over(DELIST_LIMIT) } else { old.shutdown(DELIST_LIMIT) };
         }
         let name = description.name.clone();
-        let mut config = self.plan.config.clone();
+        let mut config = self.plan.config_for(self.hosted_dual_stack);
         match (echo, &mut config.list) {
             (Echo::Unneeded, Some(list)) => list.echo = EchoSocket::Game,
             (Echo::Waiting, list) => *list = None,
@@ -261,10 +272,12 @@ impl Runner<'_> {
             let host = Host::start(description, config);
             self.host = Some(host.map_err(|error| self.explain_start(error))?);
         }
-        if self.hosted_echo.replace(echo).is_none() {
+        let old_echo = self.hosted_echo.replace(echo);
+        if old_echo.is_none() {
             self.log_start(&name);
         }
         match echo {
+            _ if old_echo == Some(echo) => {}
             Echo::Waiting => self.plan.log("the echo waits for the game to open its ports"),
             Echo::Chosen(port) => self.plan.log(format!(
                 "the echo takes UDP port {port}; open it in the firewall, or give --query-port"
@@ -296,8 +309,9 @@ impl Runner<'_> {
 
     fn warn_of_what_a_beacon_loses(&self, server: &Description) {
         let old = self.server.as_ref().map(|old| &old.description);
-        let name = shorten(&server.name);
-        if name != server.name && old.is_none_or(|old| shorten(&old.name) != name) {
+        let whole_name = clean_name(&server.name);
+        let name = shorten(&whole_name);
+        if name != whole_name && old.is_none_or(|old| shorten(&clean_name(&old.name)) != name) {
             self.plan.log(format!(
                 "warning: a beacon holds {MAX_TEXT} bytes of the name, so it is shortened to \"{name}\""
             ));
@@ -337,12 +351,12 @@ impl Runner<'_> {
     fn report(&mut self, mut listing: Listing) -> anyhow::Result<()> {
         self.was_accepted |= listing.server_id.is_some();
         listing.reason = listing.error.as_ref().map(explain);
-        // An id that is still held at this host's last address is free once that entry expires.
+        // What another host holds is free once its entry expires.
         let will_pass =
             listing.error.as_ref().map(Error::reason_code) == Some(ReasonCode::NotOwner);
         let is_permanent =
             listing.state == ListingState::Refused && !self.was_accepted && !will_pass;
-        if is_permanent && self.plan.config.lan.is_none() {
+        if is_permanent && self.host.as_ref().and_then(Host::lan).is_none() {
             bail!("the service refuses the server: {}", listing.reason.unwrap_or_default());
         }
         if let Some(mode) = listing.verification {

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use musterlist_api::IdentityKey;
+use musterlist_api::{Family, Heartbeat, IdentityKey, VerificationMode};
 use musterlist_client::{Meta, game_id};
 
 use super::source::GameAddress;
@@ -15,15 +15,18 @@ pub(super) struct Settings {
     /// The name that players see [default: the game's own, with --a2s or --minecraft]
     #[arg(long, value_name = "TEXT")]
     pub(super) name: Option<String>,
-    /// The port that players connect to
+    /// The port that the game is bound to
     #[arg(long, value_name = "N", value_parser = lan::port)]
     pub(super) port: Option<u16>,
     /// Players now
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub(super) players: u32,
-    /// Players at most
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub(super) max_players: u32,
+    /// Players at most [default: no limit, unless the game or the status file gives one]
+    #[arg(long, value_name = "N")]
+    pub(super) max_players: Option<u32>,
+    /// There is always room, whatever --max-players or the game says
+    #[arg(long)]
+    pub(super) unlimited: bool,
     /// The game's version; of 1.4.2 a beacon carries only 1.4
     #[arg(long, value_name = "VERSION")]
     pub(super) game_version: Option<String>,
@@ -65,6 +68,9 @@ pub(super) struct LanAnnounceArgs {
     /// How to reach you, in 64 bytes at most; everyone on the network can read it
     #[arg(long, value_name = "TEXT")]
     pub(super) contact: Option<String>,
+    /// Announce on the LAN also while the server is unlisted
+    #[arg(long)]
+    pub(super) unlisted_beacon: bool,
 }
 
 #[derive(clap::Args)]
@@ -73,19 +79,44 @@ pub(super) struct ListingArgs {
     /// List the server in the app that this token belongs to
     #[arg(long, value_name = "TOKEN", env = "MUSTERLIST_TOKEN", hide_env_values = true)]
     pub(super) token: Option<String>,
-    /// An id that stays when the address changes, for players' favourites [default: ip:port]
+    /// Shows that the entry is this server's: 16 to 128 ASCII characters [default: made from a key in the user's state folder]
+    // It is checked later, since clap would repeat a bad value in its message.
+    #[arg(long, value_name = "TEXT", env = "MUSTERLIST_SECRET", hide_env_values = true)]
+    pub(super) secret: Option<String>,
+    /// An id that stays when the address changes, for players' favourites [default: ip:port, or h-HASH with two families]
     #[arg(long, value_name = "ID")]
     pub(super) server_id: Option<String>,
     /// The address to list [default: the one that our requests come from]
     #[arg(long, value_name = "ADDR")]
     pub(super) ip: Option<IpAddr>,
-    /// The address that the game is bound to, so that our requests and beacons leave from it
+    /// The address that the game is bound to, so that our requests and beacons leave from it; :: is both families
     #[arg(long, value_name = "ADDR")]
     pub(super) bind: Option<IpAddr>,
+    /// List only the IPv4 or the IPv6 address [default: each that the game listens on]
+    #[arg(long, value_name = "4|6")]
+    pub(super) family: Option<Family>,
+    /// The port to list, if a router or a container maps it to --port
+    #[arg(long, value_name = "N", value_parser = lan::port)]
+    pub(super) public_port: Option<u16>,
+    /// Keep the server out of the list and off the LAN, and log the code by which friends find it
+    #[arg(long)]
+    pub(super) unlisted: bool,
+    /// A match has begun, so the list shows no room
+    #[arg(long)]
+    pub(super) locked: bool,
+    /// How long the entry outlives a crash, from 15 [default: the service's own, which is also the most]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(i64::from(Heartbeat::MIN_TTL)..))]
+    pub(super) ttl: Option<u32>,
+    /// Which of the app's modes to be probed by [default: its first, or websocket with --websocket-url]
+    #[arg(long, value_name = "MODE")]
+    pub(super) verify: Option<VerificationMode>,
+    /// Where a game in a browser connects, as in wss://play.example.com/game
+    #[arg(long, value_name = "URL")]
+    pub(super) websocket_url: Option<String>,
     /// The DNS name that players should type; listed as meta.host
     #[arg(long, value_name = "NAME", value_parser = host_name)]
     pub(super) host: Option<String>,
-    /// Where the service probes [default: the next free port above --port for udp-echo, the --a2s port for a2s]
+    /// Where the service probes [default: the next free port above the listed one for udp-echo, the --a2s port for a2s]
     #[arg(long, value_name = "N", value_parser = lan::port)]
     pub(super) query_port: Option<u16>,
     /// Anything else that players can filter by (repeatable)

@@ -9,7 +9,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use musterlist_api::{Heartbeat, HeartbeatFields, Invalid};
+use musterlist_api::{Heartbeat, HeartbeatFields, Invalid, Visibility};
 use serde_json::value::{RawValue, to_raw_value};
 
 /// Far more than a heartbeat, so that a field which has outgrown its limit can be passed over.
@@ -60,6 +60,10 @@ impl StatusReader {
                 Err(invalid) => {
                     bad_fields.push(invalid);
                     good.extend(self.last_good.remove_entry(&key));
+                    // A typo must not leave a game public that was meant to be private.
+                    if key == "visibility" {
+                        good.insert(key, to_raw_value(&Visibility::Unlisted)?);
+                    }
                 }
             }
         }
@@ -81,15 +85,16 @@ fn parse_member(key: &str, value: &RawValue) -> Result<HeartbeatFields, Invalid>
 }
 
 fn is_unknown(key: &str) -> bool {
-    // Every field refuses `true`, so only a key that is ignored gets through.
-    key.len() > Heartbeat::MAX_BYTES / 2 || parse_member(key, RawValue::TRUE).is_ok()
+    key.len() > Heartbeat::MAX_BYTES / 2
+        || parse_member(key, RawValue::TRUE).is_ok_and(|fields| !fields.unknown.is_empty())
 }
 
-/// `value` if the field takes it, or else the same digits with or without quotes. Shell scripts
-/// quote every count, and a version of 1.10 is often left bare.
+/// `value` if the field takes it, or else the same text with or without quotes. Shell scripts
+/// quote every count and every `true`, and a version of 1.10 is often left bare.
 fn good_value(key: &str, value: &RawValue) -> Result<Box<RawValue>, Invalid> {
     let Err(invalid) = parse_member(key, value) else { return Ok(value.to_owned()) };
     let respelled = match serde_json::from_str::<String>(value.get()) {
+        Ok(text) if matches!(&*text, "true" | "false") => Some(RawValue::from_string(text)),
         Ok(text) => text.trim().parse::<u64>().ok().map(|number| to_raw_value(&number)),
         Err(_) => value.get().parse::<f64>().ok().map(|_| to_raw_value(value.get())),
     };
@@ -145,6 +150,14 @@ mod tests {
         let latin1 = parse(b"{\"name\":\"Caf\xe9\",\"players\":3}");
         assert_eq!((&latin1.fields.name, latin1.fields.players), (&None, Some(3)));
         assert_eq!(bad_fields(&latin1), "the text of name must be UTF-8");
+    }
+
+    #[test]
+    fn a_switch_is_a_field_and_a_misspelled_visibility_hides_the_game() {
+        let status = parse(r#"{"locked":true,"unlimited":"false","visibility":"private"}"#);
+        let strict = br#"{"locked":true,"unlimited":false,"visibility":"unlisted"}"#;
+        assert_eq!(status.fields, HeartbeatFields::parse(strict).unwrap());
+        assert!(bad_fields(&status).starts_with("visibility must be"));
     }
 
     #[test]

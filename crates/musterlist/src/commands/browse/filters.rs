@@ -1,11 +1,11 @@
 //! The flags that make a query.
 
-use musterlist_client::{Operator, Query, Sort, SortField};
+use musterlist_client::{Family, Operator, Query, Sort, SortField};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters and order")]
 pub(super) struct Filters {
-    /// Only names that contain this, in any letter case
+    /// Only names with all these words, whatever their case and accents; or a server's id or address
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     search: Option<String>,
     /// Only this version; on the LAN, its first two numbers
@@ -14,6 +14,15 @@ pub(super) struct Filters {
     /// Only servers with a free slot
     #[arg(long)]
     has_slots: bool,
+    /// Only servers with room for a party of this many
+    #[arg(long, value_name = "N")]
+    min_free_slots: Option<u32>,
+    /// Only servers that the operator has given this tag, such as official
+    #[arg(long, value_name = "TAG")]
+    tag: Option<String>,
+    /// Only servers with an IPv4, or an IPv6, address
+    #[arg(long, value_name = "4|6")]
+    family: Option<Family>,
     /// A condition on meta: =, !=, <, <=, >, >=, ~ (contains) or 'KEY in A,B' (repeatable)
     #[arg(long = "where", value_name = "CONDITION", value_parser = condition)]
     conditions: Vec<(String, Operator, String)>,
@@ -37,7 +46,9 @@ pub(super) struct Filters {
 impl Filters {
     pub(super) fn query(&self) -> Query {
         let mut query = Query::new()
-            .search(self.search.as_deref().unwrap_or_default())
+            .q(self.search.as_deref().unwrap_or_default())
+            .tag(self.tag.as_deref().unwrap_or_default())
+            .min_free_slots(self.min_free_slots.unwrap_or_default())
             .version(self.game_version.as_deref().unwrap_or_default())
             .limit(self.limit.unwrap_or(Query::DEFAULT_LIMIT))
             .sort(self.sort.clone());
@@ -45,6 +56,7 @@ impl Filters {
             query = query.ids(ids);
         }
         query.has_slots = self.has_slots.then_some(true);
+        query.family = self.family;
         query.max_latency_ms = self.max_latency;
         for (key, operator, operand) in &self.conditions {
             query = query.meta(key, *operator, operand);

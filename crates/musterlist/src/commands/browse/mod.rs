@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use musterlist_client::lan::KnownHosts;
-use musterlist_client::{Browser, BrowserConfig, Error, ListSource, ListStatus, Server, game_id};
+use musterlist_client::{
+    Browser, BrowserConfig, Error, JoinCode, ListSource, ListStatus, Server, game_id,
+};
 
 use super::lan::{self, LanArgs, log};
 use super::progress::Progress;
@@ -40,6 +42,9 @@ pub(crate) struct Args {
     /// Ask the service for this app's servers
     #[arg(long, value_name = "PUBLIC_ID")]
     app: Option<String>,
+    /// Show only the app's server with this join code, as in K7QM-2XWD
+    #[arg(long, value_name = "CODE", requires = "app")]
+    code: Option<JoinCode>,
     /// Mark servers that claim a key from this file of `HOST HEXKEY` lines
     #[arg(long, value_name = "FILE")]
     known_hosts: Option<PathBuf>,
@@ -103,6 +108,7 @@ impl Args {
         if let Some(app) = &self.app {
             let list = config.list.insert(ListSource::new(&self.connection.service()?, app));
             list.all = self.filters.needs_every_page();
+            list.code = self.code;
             list.refresh_every = match (self.watch, list.all) {
                 (false, _) => Duration::MAX,
                 (true, false) => WATCH_REFRESH,
@@ -206,6 +212,9 @@ impl Args {
                     match &freshness {
                         Freshness::Failed(error) if needs_hint && error.status() == Some(404) => {
                             bail!("{error}")
+                        }
+                        Freshness::Failed(error) if self.code.is_some() && servers.is_empty() => {
+                            log(format!("warning: {}", explain(error)));
                         }
                         Freshness::Failed(error) => {
                             log(format!("warning: the listed rows are stale: {}", explain(error)));

@@ -1,5 +1,6 @@
 //! Servers as a table and as JSON.
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 
 use musterlist_api::{IdentityKey, Row};
@@ -14,7 +15,7 @@ use crate::terminal;
 #[serde(rename_all = "camelCase")]
 pub(super) struct JsonRow<'a> {
     #[serde(flatten)]
-    row: &'a Row,
+    row: Cow<'a, Row>,
     sources: &'static [&'static str],
     addresses: Vec<SocketAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,8 +36,13 @@ pub(super) fn event(change: Change, server: &Server) -> JsonEvent<'_> {
 }
 
 pub(super) fn row(server: &Server) -> JsonRow<'_> {
+    let mut row = Cow::Borrowed(&server.row);
+    // Our `addresses` include the row's own, and a key must not come twice.
+    if !row.addresses.is_empty() {
+        row.to_mut().addresses.clear();
+    }
     JsonRow {
-        row: &server.row,
+        row,
         sources: sources(server),
         addresses: server.addresses(),
         beacon: server.lan.as_ref().map(|lan| beacon(&lan.info)),
@@ -83,9 +89,12 @@ pub(super) fn table(servers: &[Server], extra: &Columns<'_>) -> String {
     let mut columns: Vec<Column<'_>> = vec![
         ("GAME", Box::new(|s| game(s).filter(|_| extra.game))),
         ("NAME", Box::new(|s| Some(s.row.name.clone()))),
-        ("PLAYERS", Box::new(|s| Some(format!("{}/{}", s.row.players, s.row.max_players)))),
+        ("PLAYERS", Box::new(|s| Some(players(&s.row)))),
         ("VERSION", Box::new(|s| s.row.version.clone())),
         ("ADDRESS", Box::new(|s| s.addresses().first().map(ToString::to_string))),
+        ("ALSO AT", Box::new(other_family)),
+        ("URL", Box::new(|s| s.row.url.clone())),
+        ("TAGS", Box::new(|s| Some(s.row.tags.join(",")).filter(|tags| !tags.is_empty()))),
         ("FROM", Box::new(|s| extra.sources.then(|| sources(s).join("+")))),
         ("PING", Box::new(|s| s.latency_ms.filter(|_| s.listed).map(|ms| format!("{ms} ms")))),
     ];
@@ -102,9 +111,25 @@ pub(super) fn table(servers: &[Server], extra: &Columns<'_>) -> String {
     terminal::table(&Vec::from_iter(header.iter().map(String::as_str)), servers.iter().map(cells))
 }
 
+fn players(row: &Row) -> String {
+    if row.unlimited {
+        format!("{}/any", row.players)
+    } else {
+        format!("{}/{}", row.players, row.max_players)
+    }
+}
+
+/// The listed address of the family that the first one to try is not in.
+fn other_family(server: &Server) -> Option<String> {
+    let first = *server.addresses().first()?;
+    let mut listed = server.row.all_addresses().filter(|_| server.listed);
+    listed.find(|other| other.is_ipv4() != first.is_ipv4()).map(|other| other.to_string())
+}
+
 fn notes(server: &Server) -> Option<String> {
     let info = server.lan.as_ref().map(|lan| &lan.info);
     let notes = [
+        server.row.locked.then(|| "locked".to_owned()),
         info.is_some_and(ServerInfo::needs_login).then(|| "login needed".to_owned()),
         info.is_some_and(ServerInfo::allows_signup).then(|| "open for sign-up".to_owned()),
         server.known_host.as_ref().map(|host| format!("claims the key of {host}")),

@@ -3,11 +3,11 @@
 use std::fs;
 use std::net::UdpSocket;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::mocks::Mock;
 use super::{World, game_socket};
-use crate::service::{Process, Served, failure};
+use crate::service::{Process, Served, failure, output};
 
 #[test]
 #[cfg_attr(windows, ignore = "sends Unix signals")]
@@ -65,13 +65,13 @@ fn hosts_return_to_a_service_that_comes_back_empty() {
     let host = world.announce("--name Attic --port 7777");
     host.line_with("listed at");
     let export = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&export, crate::service::output(&mut world.command("export"))).unwrap();
+    fs::write(&export, output(&mut world.command("export"))).unwrap();
     world.served.process.kill();
     host.line_with("retrying");
 
     // The app is imported before the port is back, or the hosts would be told of a bad token.
     let mut empty = Served::start(&[]);
-    crate::service::output(empty.command(["import"]).arg(export.path()));
+    output(empty.command(["import"]).arg(export.path()));
     empty.process.kill();
     let listen = world.served.url.trim_start_matches("http://").to_owned();
     world.served = Served::start_in(empty.data.clone(), &["--listen", &listen]);
@@ -106,6 +106,57 @@ fn a_status_file_overrides_the_flags_and_a_broken_one_changes_nothing() {
     fs::write(&file, r#"{"players": 7, "max_players": 9}"#).unwrap();
     host.line_with("max_players is no heartbeat field");
     assert_eq!(world.row_with("players", 7)["name"], "Flag");
+}
+
+#[test]
+fn room_ports_and_modes_come_from_the_flags_or_the_status_file() {
+    let (world, folder) = (World::new("enet,none"), tempfile::tempdir().unwrap());
+    let file = folder.path().join("status.json");
+    let flags = "--name Attic --port 7777 --public-port 8000 --locked --verify none --ttl 15";
+    let _host = world.announce(&format!("{flags} --status-file {}", file.display()));
+    let gist = |row: Value| {
+        json!([row["port"], row["localPort"], row["maxPlayers"], row["unlimited"], row["locked"]])
+    };
+    assert_eq!(gist(world.row_with("players", 0)), json!([8000, 7777, 0, true, true]));
+
+    for (status, expected) in [
+        (
+            json!({"players": 1, "maxPlayers": 8, "locked": false, "port": 7778}),
+            json!([8000, 7778, 8, null, null]),
+        ),
+        (
+            json!({"players": 2, "maxPlayers": 8, "unlimited": true, "port": 9, "localPort": 7}),
+            json!([9, 7, 0, true, true]),
+        ),
+    ] {
+        fs::write(&file, status.to_string()).unwrap();
+        assert_eq!(gist(world.row_with("players", status["players"].clone())), expected);
+    }
+}
+
+#[test]
+fn a_given_secret_owns_the_row_and_so_does_a_run_with_no_state_folder() {
+    let (world, (_game, port)) = (World::new("udp-echo"), game_socket());
+    world.served.json("app set game --open");
+    let not_a_folder = tempfile::NamedTempFile::new().unwrap();
+    let run = |words: &str| {
+        let mut command = world.command(&format!("{words} --name Attic --port {port}"));
+        command.env("XDG_STATE_HOME", not_a_folder.path());
+        command
+    };
+    assert!(output(&mut run("doctor")).contains("new for each run"));
+    let mut crashed = Process::spawn(&mut run("announce --secret a-secret-of-the-test"));
+    crashed.line_with("listed at");
+    crashed.kill();
+    assert!(failure(&mut run("doctor")).contains("FAILED secret"));
+
+    let next = Process::spawn(run("announce").env("MUSTERLIST_SECRET", "a-secret-of-the-test"));
+    next.line_with("listed at");
+    assert!(
+        !next.text().contains("refused") && !next.text().contains("a-secret"),
+        "{}",
+        next.text()
+    );
 }
 
 #[test]
@@ -169,12 +220,14 @@ fn a_wrapped_game_is_listed_while_it_runs_and_its_status_is_ours() {
     let (world, folder) = (World::new("none"), tempfile::tempdir().unwrap());
     let wrap = |script: &str| {
         let mut command = world.command("announce --name Attic --port 7777 -- sh -c");
+        command.env("MUSTERLIST_SECRET", "a secret of the test");
         let game = Process::spawn(command.arg(script).current_dir(&folder));
         game.line_with("listed at");
         game
     };
-    let mut game =
-        wrap("echo \"token=$MUSTERLIST_TOKEN.\"; until [ -e end ]; do sleep 0.1; done; exit 7");
+    let mut game = wrap(
+        "echo \"token=$MUSTERLIST_TOKEN$MUSTERLIST_SECRET.\"; until [ -e end ]; do sleep 0.1; done; exit 7",
+    );
     game.line_with("token=.");
     fs::write(folder.path().join("end"), "").unwrap();
     assert_eq!((game.wait().code(), world.rows().len()), (Some(7), 0));
@@ -248,11 +301,16 @@ fn mistakes_end_the_command_and_name_their_cure() {
         ("--name A --port 1 --server-id a/b", "serverId must be"),
         ("--name A --port 1 --players 1000001", "players must be"),
         ("--name A --port 1 --meta wave", "KEY=VALUE"),
+        ("--name A --port 1 --secret hunter2", "--secret must be 16 to 128"),
+        ("--name A --port 1 --ttl 14", "--ttl"),
+        ("--name A --port 1 --verify enet", "verify"),
+        ("--name A --port 1 --websocket-url https://a.test", "ws:// or wss://"),
+        ("--name A --port 1 --token= --game g --unlisted", "--unlisted sends no beacon"),
         ("--port 1 --a2s 27015", "127.0.0.1:27015"),
         ("--name A --port 1 -- /nonexistent", "cannot run /nonexistent"),
     ] {
         let message = failure(&mut world.command(&format!("announce {flags}")));
-        assert!(message.contains(cause), "{flags}: {message}");
+        assert!(message.contains(cause) && !message.contains("hunter2"), "{flags}: {message}");
     }
 }
 

@@ -39,6 +39,10 @@ fn each_filter_and_order_reaches_the_service() {
         ("--search STRASSE", &["Straße"]),
         ("--game-version 1.4.2 --has-slots", &["Attic"]),
         ("--where wave>=5 --where wave!=9", &["Attic"]),
+        ("--search àttic", &["Attic"]),
+        ("--min-free-slots 4", &["Attic"]),
+        ("--family 6", &[]),
+        ("--tag official", &[]),
         ("--search nothing", &[]),
         ("--ids=", &[]),
     ] {
@@ -49,6 +53,23 @@ fn each_filter_and_order_reaches_the_service() {
         "version": "1.5", "meta": {"wave": 2}, "sources": ["list"], "addresses": ["127.0.0.1:7777"], "knownHost": null,
     });
     assert_eq!(world.browse("--ids 2"), [expected]);
+}
+
+#[test]
+fn a_row_shows_its_tags_its_room_and_both_addresses() {
+    let mut page = page_with("Attic");
+    let more = json!({"maxPlayers": 0, "unlimited": true, "locked": true, "tags": ["eu", "official"],
+                      "addresses": ["192.0.2.1:1", "[2001:db8::1]:1"]});
+    page["servers"][0].as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let browse =
+        |flags| output(&mut browse_scripted_service(vec![("200 OK", page.clone())], flags));
+
+    let table = browse(&[]);
+    let cells = "Attic 0/any 192.0.2.1:1 [2001:db8::1]:1 eu,official locked";
+    assert!(table.lines().nth(1).unwrap().split_whitespace().eq(cells.split(' ')), "{table}");
+    let json = browse(&["--json"]);
+    assert_eq!(json.matches(r#""addresses""#).count(), 1, "{json}");
+    assert_eq!(serde_json::from_str::<Value>(&json).unwrap()[0]["addresses"], more["addresses"]);
 }
 
 #[test]

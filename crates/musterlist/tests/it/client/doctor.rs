@@ -55,6 +55,36 @@ fn a_long_answer_is_the_games_doing_and_no_fault_of_the_service() {
 }
 
 #[test]
+fn a_public_port_is_probed_and_the_games_own_is_looked_for() {
+    let ((_game, port), (_, public)) = (game_socket(), game_socket());
+    let flags = format!("--port {port} --public-port {public}");
+    assert_eq!(diagnose(&World::new("udp-echo"), &flags), None);
+    assert_fails(
+        &World::new("enet"),
+        &flags,
+        "probe",
+        &format!("must map port {public} to {port}"),
+    );
+}
+
+#[test]
+fn a_websocket_is_probed_at_its_url() {
+    let world = World::new("udp-echo,websocket");
+    // The service's own latency route stands in for the game.
+    let url = world.served.url.replace("http:", "ws:");
+    assert_eq!(diagnose(&world, &format!("--port 1 --websocket-url {url}/ws/")), None);
+    assert_fails(
+        &world,
+        &format!("--port 1 --websocket-url {url}/health"),
+        "probe",
+        "--websocket-url",
+    );
+
+    let _host = world.announce(&format!("--name Attic --port 1 --websocket-url {url}/ws/"));
+    world.row_with("url", format!("{url}/ws/"));
+}
+
+#[test]
 fn a_closed_port_is_reported_as_refused() {
     assert_fails(&World::new("enet"), "--port 9", "probe", "refused, nothing listens there");
 }

@@ -6,11 +6,14 @@ mod announce;
 mod browse;
 mod config_file;
 mod doctor;
+#[cfg(target_os = "linux")]
+mod homes;
 mod known_hosts;
 mod mocks;
 #[cfg(target_os = "linux")]
 mod networks;
 mod ports;
+mod private_games;
 
 use std::net::UdpSocket;
 use std::process::Command;

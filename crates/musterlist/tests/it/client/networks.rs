@@ -20,7 +20,7 @@ use crate::lan::namespace::{self, isolated};
 use crate::service::{Process, Served, eventually, failure};
 
 /// Covers a file of `/etc`, for this test's namespace alone.
-fn cover(desk: &namespace::Host, path: &str, content: &str) -> NamedTempFile {
+pub(super) fn cover(desk: &namespace::Host, path: &str, content: &str) -> NamedTempFile {
     let file = NamedTempFile::new().unwrap();
     fs::write(&file, content).unwrap();
     desk.sh(&format!("mount --bind {} {path}", file.path().display()));
@@ -120,19 +120,28 @@ fn a_service_or_dns_that_hangs_holds_up_neither_the_frame_nor_the_lan() {
 
 #[test]
 #[ignore = "needs network namespaces; scripts/test runs it"]
-fn a_server_is_listed_in_the_family_that_it_listens_on() {
+fn a_server_is_listed_in_the_families_that_it_listens_on() {
     isolated(|desk| {
         let _hosts = cover(&desk, "/etc/hosts", "::1 list.test\n127.0.0.1 list.test\n");
         let mut served = Served::start(&["--listen", "[::]:8080", "--plain-http"]);
         served.url = "http://127.0.0.1:8080".into();
         let world = World::on(served, "udp-echo");
-        for (bind, address) in
-            [("", "127.0.0.1"), ("--bind 0.0.0.0", "127.0.0.1"), ("--bind ::", "[::1]")]
-        {
+        let both = "127.0.0.1:7777 and [::1]:7777 with id h-";
+        let ipv4 = "127.0.0.1:7777 with id 127.0.0.1:7777";
+        for (game, flags, listed) in [
+            ("0.0.0.0", "", ipv4),
+            ("::", "", both),
+            ("::", "--bind 0.0.0.0", ipv4),
+            ("::", "--bind ::", both),
+            ("::", "--bind :: --family 6", "[::1]:7777 with id [::1]:7777"),
+            ("::", "--public-port 8000", "127.0.0.1:8000 with id 127.0.0.1:8000"),
+        ] {
+            let _game = UdpSocket::bind((game, 7777)).unwrap();
             let mut host = world.announce(&format!(
-                "--name A --port 7777 --url http://list.test:8080 --plain-http {bind}"
+                "--name A --port 7777 --url http://list.test:8080 --plain-http {flags}"
             ));
-            host.line_with(&format!("listed at {address}:7777"));
+            host.line_with(&format!("listed at {listed}"));
+            assert_eq!(world.rows().len(), 1);
             host.signal("TERM");
             assert!(host.wait().success() && world.rows().is_empty());
         }
@@ -214,7 +223,9 @@ fn a_host_at_its_cap_moves_to_another_port_and_the_next_gets_in_once_there_is_ro
     let world = World::new("none");
     world.served.json("app set game --max-servers 1");
     let server = Description { name: "Attic".into(), port: 7777, ..Default::default() };
-    let config = HostConfig::new().list(&Service::new(&world.served.url).unwrap(), world.token());
+    let mut config =
+        HostConfig::new().list(&Service::new(&world.served.url).unwrap(), world.token());
+    config.list.as_mut().unwrap().secret = "a secret of the test".parse().ok();
     let mut first = Host::start(server, config).unwrap();
     world.row_with("port", 7777);
     first.update(|server| server.port = 7778).unwrap();

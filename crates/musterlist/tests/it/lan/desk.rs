@@ -3,7 +3,9 @@
 use std::net::UdpSocket;
 use std::time::Duration;
 
+use musterlist_lan::ServerInfo;
 use musterlist_lan::beacon::{Packet, game_id};
+use musterlist_lan::socket::LanAnnouncer;
 use serde_json::{Value, json};
 
 use super::namespace::{Running, isolated, text};
@@ -101,14 +103,33 @@ fn watching_tells_of_a_restart_and_listening_hears_every_game() {
 
 #[test]
 #[ignore = "needs network namespaces; scripts/test runs it"]
-fn names_are_shortened_whole_and_cannot_drive_a_terminal() {
+fn names_are_cleaned_shortened_whole_and_cannot_drive_a_terminal() {
     isolated(|desk| {
-        let kept = format!("\x1b[2J\u{9b}\n{}", "n".repeat(55));
-        let arguments = format!("announce --game demo --port 7777 --name {kept}🎮");
+        let kept = "n".repeat(62);
+        let arguments =
+            format!("announce --game demo --port 7777 --name \x1b[2J\u{9b}1m\n{kept}🎮");
         let server = Running::start(desk.musterlist(&arguments));
         let warning = server.logs("shortened");
         server.logs("beacons go to");
-        assert_eq!(desk.browse("")[0]["name"], kept);
+        assert_eq!(desk.browse("")[0]["beacon"]["name"], kept);
+
+        // Another program's beacon may hold anything.
+        let name = "\x1b[2Jnnn\u{9b}1m".into();
+        let raw = ServerInfo {
+            game: game_id("demo").unwrap(),
+            port: 7778,
+            players: 1,
+            name,
+            ..Default::default()
+        };
+        let mut stranger = LanAnnouncer::open(raw, Default::default()).unwrap();
+        std::thread::spawn(move || {
+            loop {
+                stranger.poll();
+                stranger.wait(Duration::MAX);
+            }
+        });
+        assert_eq!(desk.browse("")[0]["name"], "nnn");
         let [table, json] =
             ["", " --json"].map(|flag| desk.run(&format!("browse --game demo{flag}")));
         for shown in [warning, text(&table.stdout), text(&json.stdout)] {

@@ -22,6 +22,7 @@ pub(crate) fn isolated(test: impl FnOnce(Host)) {
         .arg(env::current_exe().unwrap())
         .args(["--include-ignored", "--exact", thread::current().name().unwrap()])
         .env(INSIDE, "1")
+        .env("XDG_STATE_HOME", crate::service::STATE_FOLDER)
         .output()
         .expect("unshare is installed");
     let report = text(&output.stdout) + &text(&output.stderr);
@@ -58,7 +59,7 @@ impl Host {
         self.0.as_ref().map_or(std::process::id(), Child::id)
     }
 
-    fn command(&self, program: &str) -> Command {
+    pub(crate) fn command(&self, program: &str) -> Command {
         let mut command = Command::new("nsenter");
         command.args(["--target", &self.pid().to_string(), "--net", program]);
         command

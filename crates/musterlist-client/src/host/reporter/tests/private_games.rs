@@ -94,3 +94,15 @@ fn a_family_that_comes_late_never_costs_the_code() {
         assert_eq!(sim.service().entries.values().next().unwrap().addresses.len(), families);
     }
 }
+
+#[test]
+fn a_host_that_hands_over_leaves_its_code_to_the_next() {
+    let mut first = listed_host(private(None));
+    first.machine.leave_entry();
+    assert_eq!((first.stop(secs(2)), first.machine.outcome()), (Duration::ZERO, Ok(())));
+
+    let mut next = host(private(None), 2);
+    next.network.service = first.network.service.clone();
+    next.run(secs(1));
+    assert_eq!(next.listing().join_code.unwrap(), first.listing().join_code.unwrap());
+}
