@@ -90,6 +90,7 @@ impl HostConfig {
 /// What [`Host::poll`] has to tell. Its `Display` is a line for a log.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "events are rare, and a box would be in every match")]
 pub enum HostEvent {
     /// The listing has changed to this.
     Listing(Listing),

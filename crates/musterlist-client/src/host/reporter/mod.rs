@@ -374,6 +374,10 @@ impl Reporter {
             self.entry = Some(Entry { server: sent, path: index, id });
             path.confirmed_address = None;
         }
+        // The router may lead to us, and then our echo is what keeps a housemate's entry verified.
+        if error.reason_code() == ReasonCode::NotOwner {
+            path.echo.set(Ok(None), &mut self.outbox);
+        }
         path.back_off(now, error, self.random.f64());
         if path.listing.state == ListingState::Capped && !self.old_entries.is_empty() {
             path.schedule.handle_change();

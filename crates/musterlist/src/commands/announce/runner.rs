@@ -253,10 +253,9 @@ impl Runner<'_> {
 
     fn restart_host(&mut self, description: Description, echo: Echo) -> anyhow::Result<()> {
         if let Some(old) = self.host.take() {
-            // Friends may have the code from before a crash, and opening the echo must not end it.
-            let keeps_code = self.hosted_echo == Some(Echo::Unneeded)
-                && self.needs_echo
-                && old.listing().join_code.is_some();
+            // Friends may have the code already, even from before a crash.
+            let keeps_code =
+                old.listing().join_code.is_some() && old.server().port == description.port;
             // If this fails, the new host's heartbeat replaces the entry.
             let _ =
                 if keeps_code { old.hand_over(DELIST_LIMIT) } else { old.shutdown(DELIST_LIMIT) };

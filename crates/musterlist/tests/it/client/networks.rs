@@ -145,6 +145,14 @@ fn a_server_is_listed_in_the_families_that_it_listens_on() {
             host.signal("TERM");
             assert!(host.wait().success() && world.rows().is_empty());
         }
+
+        // A game that starts late takes the place of what was listed before it could be seen.
+        world.served.json("app set game --verify none");
+        let host = world.announce("--name A --port 7777 --url http://list.test:8080 --plain-http");
+        host.line_with(ipv4);
+        let _game = UdpSocket::bind("[::]:7777").unwrap();
+        host.line_with(both);
+        assert_eq!(world.rows().len(), 1);
     });
 }
 

@@ -338,3 +338,17 @@ fn a_crashed_host_has_its_entry_back_at_once_and_a_housemate_never() {
         assert_eq!(next.rows().len(), usize::from(state == Refused), "a stop takes only its own");
     }
 }
+
+#[test]
+fn a_host_whose_place_is_taken_answers_no_probes_for_the_other() {
+    let mut sim = host(attic(None), 1);
+    sim.service().mode = VerificationMode::UdpEcho;
+    sim.run(secs(6));
+    assert_eq!(sim.in_flight(), 1, "the echo port is open");
+
+    sim.service().entries.clear();
+    let housemates = secrets(b'b').of(&attic(None));
+    sim.service().heartbeat(sim.now, HOME.into(), housemates, attic(None)).unwrap();
+    sim.run(secs(31));
+    assert_eq!((sim.reason_code(), sim.in_flight()), (Some(ReasonCode::NotOwner), 0));
+}

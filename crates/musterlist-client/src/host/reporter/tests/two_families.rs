@@ -130,16 +130,15 @@ fn an_old_service_gets_one_family() {
 
 #[test]
 fn a_given_address_or_a_mapped_port_is_the_only_one() {
-    let changes: [(fn(&mut Description), &str); 3] = [
-        (|server| server.ip = Some([192, 0, 2, 9].into()), "192.0.2.9:7777"),
-        (|server| server.ip = Some(HOME_V6.into()), BOTH[1]),
-        (|server| (server.port, server.local_port) = (9, Some(7777)), "192.0.2.1:9"),
-    ];
-    for (change, address) in changes {
+    for (server, address) in [
+        (Description { ip: Some([192, 0, 2, 9].into()), ..attic(None) }, "192.0.2.9:7777"),
+        (Description { ip: Some(HOME_V6.into()), ..attic(None) }, BOTH[1]),
+        (Description { port: 9, local_port: Some(7777), ..attic(None) }, "192.0.2.1:9"),
+    ] {
         for after in [Duration::ZERO, secs(10)] {
             let mut sim = dual_host(attic(None), 1);
             sim.run(after);
-            sim.change(change);
+            sim.machine.update(server.clone());
             sim.run(secs(1));
             assert_eq!(sim.rows(), [address]);
             assert_eq!(sim.listing().to_string(), format!("listed at {address} with id {address}"));
