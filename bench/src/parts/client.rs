@@ -86,7 +86,9 @@ fn best(rows: u64, mut read: impl FnMut() -> Result<u64>) -> Result<Duration> {
 
 fn frames(service: &musterlist_client::Service, app: &App) -> Result<()> {
     let server = musterlist_client::Description::parse(app.fleet.body(0).as_bytes())?;
-    let mut host = Host::start(server, HostConfig::new().lan(7).list(service, &app.token))?;
+    // With no secret of its own, a host would make a key in the user's state folder.
+    let owner = service.clone().with_secret("the-secret-of-the-benchmark".parse()?);
+    let mut host = Host::start(server, HostConfig::new().lan(7).list(&owner, &app.token))?;
     let mut browser = Browser::open(BrowserConfig::new().lan(7).list(service, &app.id))?;
     let start = Instant::now();
     while host.listing().state != ListingState::Listed

@@ -24,12 +24,12 @@ pub(super) fn describe(CreatedApp { status, issued }: &CreatedApp, flags: &Flags
         ));
     }
 
-    let game_url: &[&str] = match app.verification {
-        VerificationMode::WebSocket => &["--game-url", "wss://play.example.com/"],
+    let websocket_url: &[&str] = match app.verification {
+        VerificationMode::WebSocket => &["--websocket-url", "wss://play.example.com/"],
         _ => &[],
     };
     let announce = Paste::new(&["announce", "--name", "My server", "--port", "7777"])
-        .words(game_url)
+        .words(websocket_url)
         .words(&["--token", &issued.token])
         .service(&status.service_url)
         .option("--ca-cert", ca_cert);

@@ -1,14 +1,13 @@
 //! Behind a real nginx, set up by the snippet that we ship.
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, from_value, json};
 
 use super::authority::Authority;
 use super::{beat, curl, deploy, name_loopback, sh};
 use crate::lan::namespace::isolated;
-use crate::service::{Process, Served, eventually, output};
+use crate::service::{Process, Served, output};
 
 const URL: &str = "https://list.example.test";
 
