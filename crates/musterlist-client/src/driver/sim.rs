@@ -22,7 +22,8 @@ pub(crate) const fn secs(seconds: u64) -> Duration {
 
 pub(crate) fn refusal(status: u16, reason: Option<&str>, retry_after: Option<Duration>) -> Error {
     let reason = reason.map(str::to_owned);
-    let body = ErrorBody { error: true, message: "no".into(), reason, limit: None };
+    let mut body = ErrorBody::new("no".into());
+    body.reason = reason;
     Error::Refused { status, body: Box::new(body), retry_after }
 }
 

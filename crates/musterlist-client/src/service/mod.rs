@@ -293,7 +293,7 @@ fn refusal(response: &Response<Vec<u8>>) -> Error {
             None if status.is_server_error() => "the service is down behind its proxy".to_owned(),
             None => "something other than the service refused the request: check the URL".into(),
         };
-        ErrorBody { error: true, message, reason: None, limit: None }
+        ErrorBody::new(message)
     });
     body.message = one_line(&body.message);
     let retry_after = text_of(header::RETRY_AFTER)
