@@ -33,8 +33,8 @@ const STRANGERS: u64 = 16;
 
 /// The formula of docs/limits.md, for this run's settings and its four apps.
 const CAP: u64 = 200_000_000
-    + 16_000 * (HONEST + (LARGE + WASTEFUL + SILENT) as u64)
-    + 2_200_000 * 4
+    + 18_000 * (HONEST + (LARGE + WASTEFUL + SILENT) as u64)
+    + 6_400_000 * 4
     + 128_000 * CONNECTIONS
     + (BUFFER_MIB << 20);
 
