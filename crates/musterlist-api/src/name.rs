@@ -19,6 +19,9 @@ const CANCEL_TAG: char = '\u{e007f}';
 /// assert_eq!(musterlist_api::clean_name("\u{1b}[32mCafe\u{301}\t \u{2764}\u{fe0f}\u{200b}"), "Café ❤️");
 /// ```
 pub fn clean_name(name: &str) -> String {
+    if is_plain(name) {
+        return name.to_owned();
+    }
     let spaced = name.replace(is_tab_or_break, " ");
     let mut clean = String::with_capacity(spaced.len());
     for c in without_escapes(spaced).chars().filter(|&c| !text::is_active(c)) {
@@ -27,6 +30,12 @@ pub fn clean_name(name: &str) -> String {
         }
     }
     trim(&text::nfc(clean)).to_owned()
+}
+
+/// Whether `name` is printable ASCII with single spaces between its words, as most names are.
+fn is_plain(name: &str) -> bool {
+    let is_word = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_graphic);
+    name.as_bytes().split(|&byte| byte == b' ').all(is_word)
 }
 
 fn is_tab_or_break(c: char) -> bool {

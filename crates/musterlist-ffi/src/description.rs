@@ -1,5 +1,6 @@
 //! What a game says about its server.
 
+use std::collections::BTreeMap;
 use std::ffi::c_char;
 
 use musterlist_api::IdentityKey;
@@ -121,6 +122,7 @@ impl ParsedDescription {
             verify: input::checked(verify, "description.verify")?,
             url: text(given.websocket_url, "description.websocket_url")?.map(str::to_owned),
             visibility: if has(Unlisted) { Visibility::Unlisted } else { Visibility::Public },
+            seated: BTreeMap::new(),
         };
         Ok(Self { server, modes: given.modes, flags: given.flags })
     }

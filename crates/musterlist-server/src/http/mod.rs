@@ -22,6 +22,7 @@ mod reply;
 mod request;
 mod routes;
 mod service;
+mod shortcut;
 mod site;
 mod slow_query;
 mod socket;

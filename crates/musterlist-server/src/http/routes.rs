@@ -22,6 +22,7 @@ pub(super) enum Readers {
 
 /// What applies to every request for a route, whatever its method and its answer.
 pub(super) struct RouteInfo {
+    pub(super) label: &'static str,
     pub(super) counters: RouteMetrics,
     pub(super) readers: Readers,
 }
@@ -70,7 +71,7 @@ impl Routes {
         path: &str,
         handlers: MethodRouter<Arc<Service>>,
     ) -> MethodRouter<Arc<Service>> {
-        let info = RouteInfo { counters: self.service.metrics.route(label), readers };
+        let info = RouteInfo { label, counters: self.service.metrics.route(label), readers };
         self.info.insert(path, info).expect("each path is declared once");
         if readers == Readers::AnyOrigin { handlers.options(preflight) } else { handlers }
     }

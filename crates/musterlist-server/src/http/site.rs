@@ -10,7 +10,7 @@ use axum::http::header::{self, HeaderValue};
 use axum::http::{Request, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use futures_util::FutureExt;
+use matchit::Match;
 use tower_service::Service as _;
 use utoipa::OpenApi;
 use utoipa_axum::routes;
@@ -19,10 +19,10 @@ use super::bodies::AnswerBody;
 use super::exchange::Exchange;
 use super::listener::Handler;
 use super::reply::Offence;
-
 use super::routes::Readers::{AnyOrigin, OurPages};
 use super::routes::{RouteInfo, Routes};
 use super::service::Service;
+use super::shortcut::Shortcut;
 use super::{admin, hosting, joining, list, lookup, pages, ping, public, status};
 use crate::refusal::Refusal;
 
@@ -83,8 +83,11 @@ impl Site {
             .fallback(async |uri: Uri| no_route(uri.path()))
             .method_not_allowed_fallback(async || Refusal::WrongMethod)
             .with_state(service.clone());
-        let unknown_route =
-            RouteInfo { counters: service.metrics.route("other"), readers: AnyOrigin };
+        let unknown_route = RouteInfo {
+            label: "other",
+            counters: service.metrics.route("other"),
+            readers: AnyOrigin,
+        };
         Self { service: service.clone(), router, info, unknown_route }
     }
 }
@@ -99,10 +102,18 @@ fn no_route(path: &str) -> Refusal {
 impl Handler for Site {
     async fn answer(&self, mut request: Request<Body>, exchange: Exchange) -> Response<AnswerBody> {
         let (service, source, start) = (&self.service, exchange.source, Instant::now());
-        let route = self.info.at(request.uri().path()).map_or(&self.unknown_route, |m| m.value);
-        let answer = exchange.answer(|caller| {
-            request.extensions_mut().insert(caller);
-            self.router.clone().call(request).map(IntoResponse::into_response)
+        let (route, shortcut) = match self.info.at(request.uri().path()) {
+            Ok(Match { value: route, params }) => {
+                (route, Shortcut::of(route.label, request.method(), &params))
+            }
+            Err(_) => (&self.unknown_route, None),
+        };
+        let answer = exchange.answer(async |caller| match shortcut {
+            Some(shortcut) => shortcut.call(service, caller, request).await,
+            None => {
+                request.extensions_mut().insert(caller);
+                self.router.clone().call(request).await.into_response()
+            }
         });
         let mut response = answer.await;
 

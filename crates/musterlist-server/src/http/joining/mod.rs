@@ -7,6 +7,7 @@ mod reservations;
 use utoipa_axum::routes;
 
 use super::routes::{Readers, Routes};
+pub(super) use reservations::quick_join;
 
 pub(super) fn add_routes(table: &mut Routes) {
     table.api("player-token", Readers::AnyOrigin, routes!(players::issue_token));

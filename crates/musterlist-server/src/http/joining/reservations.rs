@@ -82,7 +82,7 @@ pub(super) async fn reserve(
     security(("playerToken" = []), ("appToken" = [])), params(("publicId" = String, Path)),
     request_body = QuickJoinRequest, responses(ReserveResponses),
 )]
-pub(super) async fn quick_join(
+pub(in crate::http) async fn quick_join(
     State(service): State<Arc<Service>>,
     caller: Caller,
     Segments(public_id): Segments<String>,

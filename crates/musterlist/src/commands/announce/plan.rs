@@ -1,6 +1,6 @@
 //! What to announce about one server: its settings, checked, and how a reading completes them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -148,6 +148,7 @@ impl Plan {
             verify: file.verify.or(given.verify),
             url: file.url.or(given.url),
             visibility: file.visibility.unwrap_or(given.visibility),
+            seated: file.seated.unwrap_or_default(),
         }
     }
 
@@ -341,5 +342,6 @@ fn description(settings: &Settings) -> Description {
         verify: listing.verify,
         url: listing.websocket_url.clone(),
         visibility: if listing.unlisted { Visibility::Unlisted } else { Visibility::Public },
+        seated: BTreeMap::new(),
     }
 }
