@@ -12,7 +12,8 @@ musterlist=$root/target/debug/musterlist
 "$musterlist" serve --rate-limit 0 >serve.log 2>&1 &
 curl --silent --fail --retry 30 --retry-delay 1 --retry-all-errors http://127.0.0.1:8080/ready >/dev/null
 APP_TOKEN=$("$musterlist" app create game --dev --public-id dscp_game | awk '$2 ~ /^dsc_/ { print $2 }')
-export APP_TOKEN
+BACKEND_TOKEN=$("$musterlist" token create game --scope allocate --json | jq -r .token)
+export APP_TOKEN BACKEND_TOKEN
 "$musterlist" app create managed --public-id dscp_managed >/dev/null
 schemathesis --config-file "$root/scripts/schemathesis.toml" run http://127.0.0.1:8080/openapi.json
 if grep panicked serve.log; then exit 1; fi

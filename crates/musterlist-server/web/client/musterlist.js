@@ -1,4 +1,4 @@
-// A client for musterlist's public server list, for browsers and Node.
+// A client for musterlist's server list and seats, for browsers and Node.
 
 /**
  * One listed server. Its host wrote `name`, `version` and `meta`, so show them as text.
@@ -61,7 +61,7 @@
  */
 
 /**
- * @typedef {"invalid" | "unauthorized" | "not-found" | "rate-limited" | "unavailable"
+ * @typedef {"invalid" | "unauthorized" | "not-found" | "no-seats" | "rate-limited" | "unavailable"
  *   | "unreachable" | "timeout" | "bad-answer"} ErrorKind
  */
 
@@ -298,9 +298,7 @@ export class Service {
    * @returns {Promise<Server>}
    */
   async #one(app, route, key, options) {
-    // A URL would lose these, and so lead to another route.
-    if (/^\.{0,2}$/.test(key)) throw new MusterlistError("not-found", "no server has that name");
-    const path = `/v1/apps/${encodeURIComponent(app)}/${route}/${encodeURIComponent(key)}`;
+    const path = `/v1/apps/${encodeURIComponent(app)}/${route}/${segment(key)}`;
     return (await this.request("GET", path, options)).server;
   }
 
@@ -333,8 +331,7 @@ export class Service {
   }
 
   /**
-   * Any route, such as those that take a token, which a browser can call only from the service's
-   * own origin.
+   * Any route. A browser can call those for hosts and operators only from the service's own origin.
    * @param {string} method
    * @param {string} path
    * @param {CallOptions & { token?: string, secret?: string, body?: unknown }} [options] A heartbeat
@@ -365,6 +362,224 @@ export class Service {
     if (response.ok && answer) return answer;
     throw refusal(response, answer);
   }
+}
+
+/**
+ * Where to get seats: by a join code, on one server, or on the best that matches a query.
+ * @typedef {{ code: string } | { serverId: string } | { quick: Query, exclude?: string[] }} Target
+ */
+
+/**
+ * @typedef {object} Party
+ * @property {number} [seats] From 1, the default, to 8.
+ * @property {string[]} [playerIds] Who may take the seats: one id for each.
+ * @property {Record<string, unknown>} [context] For the server, up to 1,024 bytes as JSON.
+ */
+
+/**
+ * @typedef {object} Joined
+ * @property {Server} server A game in a browser connects to its `url`.
+ * @property {string[]} addresses Each as `ip:port`, in the order to try.
+ * @property {string} ticket What the game sends in its own handshake.
+ * @property {string} [invitation] For a party's leader: what to pass on to its other members.
+ * @property {() => Promise<void>} release Gives the seats back, as after a failure to connect. For
+ *   a party's member it does nothing.
+ */
+
+/** A request for seats is safe to repeat, so it is tried this often before its failure counts. */
+const ATTEMPTS = 4;
+const FIRST_PAUSE_MS = 250;
+const LONGEST_PAUSE_MS = 4000;
+const TRANSIENT = ["rate-limited", "unavailable", "unreachable", "timeout"];
+
+/** One player of one app, who gets seats and tickets. Keep it from join to join. */
+export class Player {
+  #service;
+  #app;
+  #options;
+  #id;
+  /** @type {Promise<string> | undefined} */
+  #token;
+
+  /**
+   * @param {Service} service
+   * @param {string} app Its public id.
+   * @param {object} options
+   * @param {number} options.protocolVersion The game's own, which its host compares.
+   * @param {string} [options.displayName] Up to 32 characters.
+   * @param {string} [options.playerId] The id in the ticket for an invitation; random by default.
+   * @param {() => string | Promise<string>} [options.token] Gets a signed token from the studio's
+   *   login service, at first and when that is refused. By default the player is anonymous.
+   */
+  constructor(service, app, options) {
+    const { protocolVersion, displayName = "", playerId = `local:${randomId()}` } = options;
+    if (protocolVersion !== (protocolVersion | 0)) {
+      throw new TypeError("protocolVersion must be a 32-bit integer");
+    }
+    if ([...displayName].length > 32) throw new RangeError("displayName has over 32 characters");
+    this.#service = service;
+    this.#app = app;
+    this.#options = { ...options };
+    this.#id = playerId;
+  }
+
+  /**
+   * Holds seats for the player, or for all of their party. If it fails or is cancelled, it gives
+   * back any that it got.
+   * @param {Target} target
+   * @param {Party & { signal?: AbortSignal }} [options]
+   * @returns {Promise<Joined>}
+   */
+  async join(target, { signal, seats = 1, playerIds, context } = {}) {
+    const { path, fields } = await this.#requestFor(target, signal);
+    const body = { ...fields, seats, playerIds, context };
+    // The request is not cancelled, since only its answer names the hold that must be given back.
+    const reserving = retrying(() => this.#call("POST", path, body), signal);
+    const release = async () => {
+      const id = encodeURIComponent((await reserving).reservationId);
+      await retrying(() => this.#call("DELETE", `reservations/${id}`));
+    };
+    try {
+      const { reservationId, ownerPlayerId, server } = await unlessAborted(reserving, signal);
+      if (!server) throw new MusterlistError("not-found", "the server has gone");
+      const key = "code" in target ? `~${target.code.trim()}` : `@${server.serverId}`;
+      const family = "quick" in target && new URLSearchParams(`${target.quick}`).get("family");
+      return {
+        server,
+        addresses: family === "6" ? addressesOf(server).reverse() : addressesOf(server),
+        ticket: this.#ticket(ownerPlayerId, reservationId),
+        ...(seats > 1 && { invitation: reservationId + key }),
+        release,
+      };
+    } catch (error) {
+      // Seats that cannot be given back expire within a minute.
+      release().catch(() => {});
+      throw error;
+    }
+  }
+
+  /**
+   * Takes one of the seats that a party's leader holds.
+   * @param {string} invitation
+   * @param {{ signal?: AbortSignal }} [options]
+   * @returns {Promise<Joined>}
+   */
+  async accept(invitation, { signal } = {}) {
+    const [, id, mark, key] = /^([\w.:-]{1,100})([@~])([^@~]+)$/.exec(invitation.trim()) ?? [];
+    if (!id || !key) {
+      throw new MusterlistError("invalid", "the invitation is damaged: copy all of it again");
+    }
+    const lookup = mark === "~" ? "serverByCode" : "server";
+    const server = await retrying(() => this.#service[lookup](this.#app, key, { signal }), signal);
+    const ticket = this.#ticket(this.#id, id);
+    return { server, addresses: addressesOf(server), ticket, release: async () => {} };
+  }
+
+  /**
+   * @param {Target} target
+   * @param {AbortSignal} [signal]
+   */
+  async #requestFor(target, signal) {
+    if ("quick" in target) {
+      const fields = { ...quickJoinFields(target.quick), exclude: target.exclude };
+      return { path: "quick-join", fields: { ...fields, idempotencyKey: randomId() } };
+    }
+    const lookUp = (/** @type {string} */ code) =>
+      retrying(() => this.#service.serverByCode(this.#app, code, { signal }), signal);
+    const { serverId } = "code" in target ? await lookUp(target.code) : target;
+    const joinCode = "code" in target ? target.code : undefined;
+    const path = `servers/${segment(serverId)}/reservations`;
+    return { path, fields: { reservationId: randomId(), joinCode } };
+  }
+
+  /**
+   * One of the app's routes, with a new token if the service says that the old one is bad.
+   * @param {string} method
+   * @param {string} route
+   * @param {unknown} [body]
+   */
+  async #call(method, route, body) {
+    const path = `/v1/apps/${encodeURIComponent(this.#app)}/${route}`;
+    const token = this.#currentToken();
+    try {
+      return await this.#service.request(method, path, { token: await token, body });
+    } catch (error) {
+      if (!(error instanceof MusterlistError && error.status === 401 && error.reason)) throw error;
+      // Another join may have replaced it meanwhile, and two new tokens would be two players.
+      if (this.#token === token) this.#token = undefined;
+      return this.#service.request(method, path, { token: await this.#currentToken(), body });
+    }
+  }
+
+  #currentToken() {
+    const fetchToken = async () => {
+      if (this.#options.token) return this.#options.token();
+      const path = `/v1/apps/${encodeURIComponent(this.#app)}/player-tokens`;
+      return /** @type {string} */ ((await this.#service.request("POST", path)).token);
+    };
+    this.#token ??= fetchToken().catch((error) => {
+      this.#token = undefined;
+      throw error;
+    });
+    return this.#token;
+  }
+
+  /**
+   * @param {string} playerId
+   * @param {string} reservationId
+   */
+  #ticket(playerId, reservationId) {
+    if (playerId === "" || [...playerId].length > 100) {
+      throw new RangeError("a ticket needs a player id of 1 to 100 characters");
+    }
+    const { protocolVersion, displayName } = this.#options;
+    const ticket = { v: 1, kind: "reservation", protocolVersion, playerId, reservationId };
+    return JSON.stringify({ ...ticket, displayName: displayName || undefined });
+  }
+}
+
+/**
+ * A query as quick-join takes it. To leave a filter out would put the player in a game that they
+ * did not ask for, so one that it cannot carry is an error.
+ * @param {Query} query
+ */
+function quickJoinFields(query) {
+  /** @type {Record<string, Record<string, string>>} */
+  const meta = Object.create(null);
+  /** @type {Record<string, unknown>} */
+  const filters = { meta };
+  /** @type {Record<string, number>} */
+  const latency = Object.create(null);
+  let maxLatencyMs;
+  for (const [name, value] of new URLSearchParams(`${query}`)) {
+    const [, key, operator = "eq"] = /^meta\.(.+?)(?:\[(\w+)\])?$/s.exec(name) ?? [];
+    if (key && meta[key]?.[operator] === undefined) meta[key] = { ...meta[key], [operator]: value };
+    else if (name.startsWith("latency.")) latency[name.slice("latency.".length)] = Number(value);
+    else if (name === "maxLatencyMs") maxLatencyMs = Number(value);
+    else if (["version", "tag", "family"].includes(name)) filters[name] = value;
+    else if (!/^(sort=|limit=|offset=|hasSlots=true$)/.test(`${name}=${value}`)) {
+      throw new RangeError(`a quick-join cannot carry ${name}=${value}`);
+    }
+  }
+  return { filters, latency, maxLatencyMs };
+}
+
+/** @param {Server} server */
+function addressesOf({ addresses, ip, port }) {
+  return [...(addresses ?? [ip.includes(":") ? `[${ip}]:${port}` : `${ip}:${port}`])];
+}
+
+/** Whoever knows a reservation's id can take its seats, so it must not be guessable. */
+function randomId() {
+  const words = crypto.getRandomValues(new Uint32Array(4));
+  return Array.from(words, (word) => word.toString(16).padStart(8, "0")).join("");
+}
+
+/** A server's id or code, as part of a path. @param {string} key */
+function segment(key) {
+  // A URL would lose these, and so lead to another route.
+  if (/^\.{0,2}$/.test(key)) throw new MusterlistError("not-found", "no server has that name");
+  return encodeURIComponent(key);
 }
 
 // Spelled out, this is scanned for ten times as fast as the exact pattern below.
@@ -401,6 +616,7 @@ function refusal({ status, headers }, body) {
   else if (!body?.message) kind = "bad-answer";
   else if (status === 404) kind = "not-found";
   else if (status === 401 || status === 403) kind = "unauthorized";
+  else if (body.reason === "no_seats") kind = "no-seats";
   const wait = headers.get("retry-after") ?? "";
   const retryAfter = /^\d+$/.test(wait) ? Number(wait) : undefined;
   const message = body?.message ?? `the answer (HTTP ${status}) is not from a list service`;
@@ -423,6 +639,42 @@ async function patiently(call, signal) {
       await within(wait * 1000, signal, () => {});
     }
   }
+}
+
+/**
+ * Repeats `call` a few times, if its failure may pass within seconds.
+ * @template T
+ * @param {() => Promise<T>} call
+ * @param {AbortSignal} [signal]
+ */
+async function retrying(call, signal) {
+  for (let attempt = 1; ; attempt++) {
+    signal?.throwIfAborted();
+    try {
+      return await call();
+    } catch (error) {
+      if (!(error instanceof MusterlistError && TRANSIENT.includes(error.kind))) throw error;
+      const backoff = FIRST_PAUSE_MS * 2 ** (attempt - 1) * (0.5 + Math.random());
+      const pause = Math.max(backoff, (error.retryAfter ?? 0) * 1000);
+      if (attempt === ATTEMPTS || pause > LONGEST_PAUSE_MS) throw error;
+      await within(pause, signal, () => {});
+    }
+  }
+}
+
+/**
+ * What `promise` comes to, unless `signal` aborts first.
+ * @template T
+ * @param {Promise<T>} promise
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<T>}
+ */
+function unlessAborted(promise, signal) {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal?.reason);
+    signal?.addEventListener("abort", abort);
+    promise.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+  });
 }
 
 /**

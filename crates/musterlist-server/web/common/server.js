@@ -14,7 +14,12 @@ export function occupancy({ players, maxPlayers, unlimited, locked }) {
   return h(
     "span",
     { class: isFull || locked ? "occupancy full" : "occupancy" },
-    h("span", { "aria-hidden": true }, h("b", {}, `${players}`), `/${unlimited ? "∞" : maxPlayers}`),
+    h(
+      "span",
+      { "aria-hidden": true },
+      h("b", {}, `${players}`),
+      `/${unlimited ? "∞" : maxPlayers}`,
+    ),
     spoken(`${count}${isFull ? ", full" : ""}${locked ? ", locked" : ""}`),
     h("span", { class: "bar" }, level),
   );
