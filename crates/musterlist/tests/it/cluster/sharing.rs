@@ -60,9 +60,10 @@ fn a_write_is_in_its_nodes_next_response_and_soon_on_the_others() {
     });
     assert!(delays.min().unwrap() < Duration::from_secs(1));
 
-    let meta: Value = json!({"owner": 76561198000000001_u64, "note": "two words\nand a line"});
+    let meta: Value =
+        json!({"owner": 76561198000000001_u64, "note": "two\u{2028}words\nand a line"});
     let mut odd = server("odd", 1);
-    (odd["name"], odd["meta"]) = ("Сервер \u{2028} 100%".into(), meta.clone());
+    (odd["name"], odd["meta"]) = ("Сервер 100%".into(), meta.clone());
     assert_eq!(a.beat_from(&app, "2001:db8::1", &odd).0, 200);
     ["z", "m", "q", "m"].into_iter().for_each(|id| b.list_server(&app, id));
     let rows = Node::start(&valkey.url(), &[]).rows(&app, "sort=-updatedAt").unwrap();
