@@ -44,7 +44,9 @@ pub(crate) fn explain(error: &Error) -> String {
         ReasonCode::PlainHttp => format!("{error} (--plain-http)"),
         ReasonCode::UnknownAuthority => format!("{error} (--ca-cert FILE)"),
         ReasonCode::EchoPort => format!("{error} (--query-port)"),
-        ReasonCode::NotOwner => format!("{error} (--public-port, --server-id or --secret)"),
+        ReasonCode::NotOwner => {
+            format!("{error} (--public-port; for an id that is taken, --server-id or its --secret)")
+        }
         _ => error.to_string(),
     }
 }

@@ -34,12 +34,14 @@ impl BeaconConfig {
     fn info(&self, server: &Description) -> ServerInfo {
         let count = |count: u32| u16::try_from(count).unwrap_or(u16::MAX);
         let version = server.version.as_ref().and_then(|text| Version::parse(self.wire, text));
+        // A beacon's only way to say that there is no room is to be full, and 0 means no limit.
+        let full = server.locked.then(|| server.players.max(1));
         ServerInfo {
             game: self.game,
             version: version.unwrap_or(Version { wire: self.wire, major: 0, minor: 0 }),
             port: super::game_port(server),
-            players: count(server.players),
-            capacity: count(server.max_players),
+            players: count(full.unwrap_or(server.players)),
+            capacity: count(full.unwrap_or(server.max_players)),
             modes: self.modes,
             flags: self.flags,
             instance: server.instance.unwrap_or_default(),
@@ -71,5 +73,14 @@ impl HostAnnouncer {
     pub(super) fn update(&mut self, server: &Description) {
         let updated = self.announcer.update(self.config.info(server));
         updated.expect("the name was shortened, and the contact checked");
+    }
+}
+
+#[test]
+fn a_locked_game_is_full_in_its_beacon() {
+    for (players, locked, expected) in [(3, false, (3, 8)), (3, true, (3, 3)), (0, true, (1, 1))] {
+        let server = Description { players, max_players: 8, locked, ..Description::default() };
+        let info = BeaconConfig::from(7).info(&server);
+        assert_eq!((info.players, info.capacity), expected);
     }
 }

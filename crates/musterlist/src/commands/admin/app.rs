@@ -1,6 +1,7 @@
 //! `app`: one for each game.
 
 use std::io::{self, IsTerminal};
+use std::num::NonZeroU32;
 use std::process::ExitCode;
 
 use anyhow::ensure;
@@ -105,7 +106,8 @@ fn modes() -> impl TypedValueParser<Value = VerificationMode> {
 
 /// The admin API takes 0 for no limit.
 fn player_limit(text: &str) -> Result<u32, &'static str> {
-    if text == "none" { Ok(0) } else { text.parse().map_err(|_| "give a number, or none") }
+    let limit = || text.parse().map(NonZeroU32::get).map_err(|_| "give a number from 1, or none");
+    if text == "none" { Ok(0) } else { limit() }
 }
 
 fn network_cap(text: &str) -> Result<(String, Option<u32>), &'static str> {

@@ -261,6 +261,13 @@ impl Plan {
             && server.local_port.is_none()
     }
 
+    /// Whether nothing that we were told speaks against the default mode, `udp-echo`.
+    pub(super) fn expects_echo(&self, server: &Description) -> bool {
+        self.config.list.is_some()
+            && !self.asks_game()
+            && server.verify.is_none_or(|mode| mode == VerificationMode::UdpEcho)
+    }
+
     pub(crate) fn has_beacon(&self, server: &Description) -> bool {
         self.config.lan.is_some() && (server.visibility.is_public() || self.config.unlisted_beacon)
     }

@@ -122,11 +122,15 @@ impl Ports {
     pub(super) fn reserve_echo(&self, game: SocketAddr) -> Option<SocketAddr> {
         let mut shared = self.lock();
         let listeners = listeners().unwrap_or_default();
-        let echo = above(game).find(|&address| {
-            !shared.is_reserved(address) && udp_at(&listeners, address).is_none() && binds(address)
-        })?;
+        let echo = shared.free_above(game, &listeners).find(|&address| binds(address))?;
         shared.reserved.push(echo);
         Some(echo)
+    }
+
+    /// The port that [`reserve_echo`](Self::reserve_echo) would give now, found without touching it.
+    pub(super) fn likely_echo(&self, game: SocketAddr) -> Option<u16> {
+        let (shared, listeners) = (self.lock(), listeners().unwrap_or_default());
+        shared.free_above(game, &listeners).next().map(|echo| echo.port())
     }
 
     pub(super) fn release_echo(&self, echo: SocketAddr) {
@@ -152,6 +156,15 @@ impl Ports {
 }
 
 impl Shared {
+    fn free_above(
+        &self,
+        game: SocketAddr,
+        listeners: &[Listener],
+    ) -> impl Iterator<Item = SocketAddr> {
+        above(game)
+            .filter(|&address| !self.is_reserved(address) && udp_at(listeners, address).is_none())
+    }
+
     fn is_reserved(&self, address: SocketAddr) -> bool {
         self.reserved.iter().chain(self.games.keys()).any(|&known| overlap(known, address))
     }

@@ -40,6 +40,7 @@ pub(super) fn run(
         host: None,
         hosted_echo: None,
         hosted_dual_stack: false,
+        has_asked: false,
         needs_echo: false,
         echo_socket: None,
         last_answer: None,
@@ -73,11 +74,15 @@ fn follow(source: &Source) -> anyhow::Result<Receiver<anyhow::Result<Reading>>> 
 /// out with no echo, and the host is started anew each time that this changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Echo {
+    /// The very first heartbeat names the port that we would take, and leaves it shut. So an entry
+    /// that a crash has left stays verified, where another port would hide it.
+    Expected(u16),
     /// The app verifies in another way, as far as we know.
     Unneeded,
     /// The operator named a query port, on which the host answers if the app calls for it.
     Given,
-    /// A game is still starting. Nothing is sent to the service, since no probe could pass.
+    /// A game is still starting. Nothing is sent to the service, since no probe could pass, or
+    /// since a private game's id and code depend on the families that it will listen on.
     Waiting,
     /// We chose this port.
     Chosen(u16),
@@ -98,6 +103,8 @@ struct Runner<'a> {
     hosted_echo: Option<Echo>,
     /// Whether `host` was started for a game on both families, as its sockets showed.
     hosted_dual_stack: bool,
+    /// Whether the service has answered a heartbeat with an [`Echo::Expected`].
+    has_asked: bool,
     /// Whether the service last said that the app verifies by `udp-echo`.
     needs_echo: bool,
     /// What we have reserved for the echo. It outlasts a restart of the game, since the operator
@@ -200,15 +207,24 @@ impl Runner<'_> {
         let Some(Server { description, socket }) = &self.server else { return Ok(()) };
         let (mut description, socket) = (description.clone(), *socket);
         // A game that is asked may be on another machine, whatever has its port on this one.
-        if self.ports.state(socket) == PortState::Closed && !self.plan.asks_game() {
+        let port_state = self.ports.state(socket);
+        if port_state == PortState::Closed && !self.plan.asks_game() {
             if self.hosted_echo.is_some() {
                 self.plan.log(format!("the game has closed port {}", socket.port()));
                 self.withdraw();
             }
             return Ok(());
         }
-        let echo = self.choose_echo(&description);
-        if let Echo::Chosen(port) = echo {
+        // The default id changes with the families, and a new id would end a private game's code.
+        let follows_families = self.plan.follows_families(&description);
+        let id_may_change = follows_families && description.server_id.is_none();
+        let has_code = self.host.as_ref().is_some_and(|host| host.listing().join_code.is_some());
+        let awaits_families = id_may_change
+            && !description.visibility.is_public()
+            && port_state == PortState::Awaited
+            && !self.plan.asks_game();
+        let echo = if awaits_families { Echo::Waiting } else { self.choose_echo(&description) };
+        if let Echo::Expected(port) | Echo::Chosen(port) = echo {
             description.query_port = Some(port);
         }
         // With the same instance, browsers on the LAN notice nothing of a new host.
@@ -216,11 +232,12 @@ impl Runner<'_> {
         let instance = announcer.map(|announcer| announcer.info().instance);
         description.instance = description.instance.or(instance);
 
-        let is_dual_stack =
-            self.plan.follows_families(&description) && self.ports.is_dual_stack(socket);
+        let is_dual_stack = match id_may_change && has_code {
+            true => self.hosted_dual_stack,
+            false => follows_families && self.ports.is_dual_stack(socket),
+        };
         if self.hosted_echo != Some(echo) || self.hosted_dual_stack != is_dual_stack {
-            self.hosted_dual_stack = is_dual_stack;
-            return self.restart_host(description, echo);
+            return self.restart_host(description, echo, is_dual_stack);
         }
         if let Some(host) = &mut self.host {
             host.update(|old| *old = description)?;
@@ -231,6 +248,15 @@ impl Runner<'_> {
     fn choose_echo(&mut self, description: &Description) -> Echo {
         if description.query_port.is_some() {
             return Echo::Given;
+        }
+        if !self.has_asked && self.plan.expects_echo(description) {
+            let port = match self.hosted_echo {
+                Some(Echo::Expected(port)) => Some(port),
+                _ => self.ports.likely_echo(self.plan.listed_socket(description)),
+            };
+            if let Some(port) = port {
+                return Echo::Expected(port);
+            }
         }
         if !self.needs_echo {
             return Echo::Unneeded;
@@ -251,19 +277,27 @@ impl Runner<'_> {
         }
     }
 
-    fn restart_host(&mut self, description: Description, echo: Echo) -> anyhow::Result<()> {
+    fn restart_host(
+        &mut self,
+        description: Description,
+        echo: Echo,
+        is_dual_stack: bool,
+    ) -> anyhow::Result<()> {
         if let Some(old) = self.host.take() {
-            // Friends may have the code already, even from before a crash.
-            let keeps_code =
-                old.listing().join_code.is_some() && old.server().port == description.port;
+            // Players may have the row or its code already, even from before a crash.
+            let was_first = matches!(self.hosted_echo, Some(Echo::Expected(_)));
+            let is_known = old.listing().join_code.is_some()
+                || was_first && is_dual_stack == self.hosted_dual_stack;
+            let keeps_entry = is_known && old.server().port == description.port;
             // If this fails, the new host's heartbeat replaces the entry.
             let _ =
-                if keeps_code { old.hand_over(DELIST_LIMIT) } else { old.shutdown(DELIST_LIMIT) };
+                if keeps_entry { old.hand_over(DELIST_LIMIT) } else { old.shutdown(DELIST_LIMIT) };
         }
+        self.hosted_dual_stack = is_dual_stack;
         let name = description.name.clone();
         let mut config = self.plan.config_for(self.hosted_dual_stack);
         match (echo, &mut config.list) {
-            (Echo::Unneeded, Some(list)) => list.echo = EchoSocket::Game,
+            (Echo::Expected(_) | Echo::Unneeded, Some(list)) => list.echo = EchoSocket::Game,
             (Echo::Waiting, list) => *list = None,
             _ => {}
         }
@@ -277,11 +311,11 @@ impl Runner<'_> {
         }
         match echo {
             _ if old_echo == Some(echo) => {}
-            Echo::Waiting => self.plan.log("the echo waits for the game to open its ports"),
+            Echo::Waiting => self.plan.log("the listing waits for the game to open its ports"),
             Echo::Chosen(port) => self.plan.log(format!(
                 "the echo takes UDP port {port}; open it in the firewall, or give --query-port"
             )),
-            Echo::Unneeded | Echo::Given => {}
+            Echo::Expected(_) | Echo::Unneeded | Echo::Given => {}
         }
         Ok(())
     }
@@ -360,6 +394,13 @@ impl Runner<'_> {
         }
         if let Some(mode) = listing.verification {
             self.needs_echo = mode == VerificationMode::UdpEcho;
+            if matches!(self.hosted_echo, Some(Echo::Expected(_))) {
+                self.has_asked = true;
+                // A probe of the shut port will fail, and the service would not try that port again
+                // for 10 s. So unless the entry is verified, one more heartbeat names no echo.
+                self.needs_echo &= listing.state == ListingState::Listed;
+                return Ok(());
+            }
         }
         // Such a host is about to be replaced, and its probe was bound to fail.
         let lacks_echo = self.needs_echo && self.hosted_echo == Some(Echo::Unneeded);

@@ -152,7 +152,10 @@ fn a_crashed_host_has_its_row_back_at_once() {
         assert_eq!(column(&world.rows(), "name"), ["Before"]);
 
         let next = attic.announce("--name After");
-        next.line_with("listed at");
+        eventually("the new host", || {
+            assert_eq!(world.rows().len(), 1, "the row is never hidden");
+            next.text().contains("listed at").then_some(())
+        });
         assert_eq!(column(&world.rows(), "name"), ["After"]);
         assert!(!next.text().contains("refused"), "{}", next.text());
     });
@@ -188,6 +191,23 @@ fn a_private_game_sends_a_beacon_only_if_asked() {
             let [row] = barn.browse(&by_code).try_into().unwrap();
             assert_eq!(row["addresses"], addresses);
         }
+    });
+}
+
+#[test]
+#[ignore = "needs network namespaces; scripts/test runs it"]
+fn a_private_game_that_opens_both_families_late_has_only_one_code() {
+    isolated(|internet| {
+        let Home { attic, .. } = &Home::new(&internet, "0.0.0.0");
+        let words = "announce --name Den --port 7000 --query-port 7778 --unlisted";
+        let host = Process::spawn(&mut attic.command(words));
+        host.line_with("the listing waits");
+        let _game = Process::spawn(attic.host.command("python3").args([
+            "-c",
+            &GAME.replace("7777", "7000"),
+            "::",
+        ]));
+        assert!(host.line_with("join code").contains("with id h-"), "{}", host.text());
     });
 }
 

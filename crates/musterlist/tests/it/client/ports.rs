@@ -17,7 +17,7 @@ fn a_game_that_starts_late_gets_both_its_ports() {
     const PORTS: [u16; 2] = [24_100, 24_101];
     let world = World::new("udp-echo");
     let host = world.announce(&format!("--name Attic --port {}", PORTS[0]));
-    host.line_with("the echo waits");
+    host.line_with("the listing waits");
 
     let _game = PORTS.map(|port| UdpSocket::bind(("0.0.0.0", port)).unwrap());
     assert_eq!(echo_port(&host, ""), 24_102);
