@@ -73,6 +73,21 @@ pub mod reason {
     pub const ANONYMOUS_TOKENS_DISABLED: &str = "anonymous_tokens_disabled";
     /// 403: the app takes no signed player tokens.
     pub const SIGNED_TOKENS_DISABLED: &str = "signed_tokens_disabled";
+    /// 401: the player token is bad. Only after one of these can a new token help.
+    pub const BAD_PLAYER_TOKEN: [&str; 12] = [
+        "malformed_token",
+        "unsupported_alg",
+        "no_signing_keys",
+        "unknown_kid",
+        "bad_signature",
+        "missing_claim",
+        "invalid_sub",
+        "invalid_claims",
+        "audience_mismatch",
+        "token_expired",
+        "token_not_yet_valid",
+        "lifetime_too_long",
+    ];
     /// 400: a quick-join has more than 32 latencies.
     pub const TOO_MANY_LATENCY_ENTRIES: &str = "too_many_latency_entries";
     /// 400: a quick-join has `maxLatencyMs` and no `latency`.

@@ -45,6 +45,8 @@ pub enum BadQuickJoin {
 impl QuickJoinRequest {
     /// The most ids in `exclude`.
     pub const MAX_EXCLUDED: usize = 16;
+    /// The most locations in `latency`.
+    pub const MAX_LATENCIES: usize = MAX_LATENCIES;
 
     /// A request that excludes no server.
     pub fn new(idempotency_key: String, party: Party, filters: Query) -> Self {

@@ -31,6 +31,8 @@ pub struct ReservationRequest {
 impl ReservationRequest {
     /// How many seconds a hold lasts, unless it asks for another life.
     pub const DEFAULT_TTL: u32 = 60;
+    /// The longest life of a hold, in seconds.
+    pub const MAX_TTL: u32 = 300;
 
     /// A request with no other field.
     pub fn new(party: Party) -> Self {
@@ -45,7 +47,8 @@ impl ReservationRequest {
             match &*key {
                 "reservationId" => request.reservation_id = Some(reservation_id(value)?),
                 "ttlSeconds" => {
-                    request.ttl_seconds = Some(field::integer("ttlSeconds", value, 5..=300)?)
+                    request.ttl_seconds =
+                        Some(field::integer("ttlSeconds", value, 5..=Self::MAX_TTL)?)
                 }
                 "joinCode" => request.join_code = Some(field::string("joinCode", value)?.parse()?),
                 _ => {}
