@@ -68,7 +68,7 @@ pub enum Error {
         /// What was tried and the usual cure, in the service's words.
         message: String,
     },
-    /// The service has no `/v1/whoami`, and so knows neither private games nor join codes.
+    /// The service has no `/v1/whoami`, and so knows no private games, join codes or reservations.
     #[non_exhaustive]
     ServiceTooOld {
         /// The service's base URL.
@@ -135,6 +135,30 @@ impl Error {
     }
 }
 
+#[cfg(feature = "list")]
+impl Error {
+    pub(crate) fn out_of_time(url: &str) -> Self {
+        let cause = Cause::new(ReasonCode::NoAnswer, "no answer in time");
+        Self::Unreachable { url: url.to_owned(), cause }
+    }
+
+    /// Whether the service may have acted on a request that failed. A proxy that gives up on it, or
+    /// a node that gives up on its store, answers with a 5xx whatever became of the request.
+    pub(crate) fn may_have_arrived(&self) -> bool {
+        use ReasonCode::{NoAnswer, Unavailable, UnexpectedAnswer};
+        matches!(self.reason_code(), NoAnswer | Unavailable | UnexpectedAnswer)
+    }
+
+    /// Whether the same request may well succeed a moment later.
+    pub(crate) fn is_transient(&self) -> bool {
+        use ReasonCode::{NameNotResolved, NoAnswer, RateLimited, Unavailable, Unreachable};
+        matches!(
+            self.reason_code(),
+            NameNotResolved | Unreachable | NoAnswer | RateLimited | Unavailable
+        )
+    }
+}
+
 impl From<Invalid> for Error {
     fn from(invalid: Invalid) -> Self {
         Self::Invalid(invalid)
@@ -162,8 +186,8 @@ impl Display for Error {
             Self::ProbeFailed { message } => out.write_str(message),
             Self::ServiceTooOld { url } => write!(
                 out,
-                "{url} is too old for private games and second addresses, as it has no \
-                 /v1/whoami: upgrade the service, or check the URL"
+                "{url} is too old for private games, reservations and second addresses, as it \
+                 has no /v1/whoami: upgrade the service, or check the URL"
             ),
             Self::OpenApp { app } => write!(
                 out,

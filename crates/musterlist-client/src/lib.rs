@@ -3,6 +3,7 @@
 //! [`Host`] and [`Browser`] are made for a game's loop: call `poll` once a frame. They need no async
 //! runtime, and talk to the service on threads of their own, so only `shutdown`, which joins those
 //! threads, waits on the network.
+//! [`Join`] gets a player a seat and a ticket, which [`Host::admit`] checks.
 //! [`Service`] has the same requests as plain blocking calls, for tools. Without the default
 //! feature `list` there is only the LAN, and no HTTP or TLS.
 //!
@@ -34,7 +35,10 @@ mod driver;
 mod echo;
 mod error;
 mod host;
+#[cfg(feature = "list")]
+mod join;
 pub mod known_hosts;
+mod player;
 mod reason;
 #[cfg(feature = "list")]
 mod service;
@@ -44,17 +48,24 @@ pub use browser::ListSource;
 pub use browser::{Browser, BrowserConfig, ListStatus, Server};
 pub use echo::{Echo, EchoResponder};
 pub use error::{Cause, Error};
-pub use host::{BeaconConfig, Host, HostConfig, HostEvent, Listing, ListingState};
+pub use host::{
+    Admission, AdmissionId, BeaconConfig, Denial, Host, HostConfig, HostEvent, Listing,
+    ListingState,
+};
 #[cfg(feature = "list")]
 pub use host::{Checkup, EchoSocket, ListingConfig};
+#[cfg(feature = "list")]
+pub use join::{Join, JoinConfig, JoinTarget, Joined};
 pub use musterlist_api as api;
 /// One description of a server, from which its beacons and its heartbeats are both made.
 pub use musterlist_api::Heartbeat as Description;
+pub use musterlist_api::joining::{Invitation, JoinTicket, Party};
 pub use musterlist_api::{
     Family, JoinCode, Meta, Operator, Query, Row, ServerSecret, Sort, SortField, Visibility,
 };
 pub use musterlist_lan as lan;
 pub use musterlist_lan::beacon::game_id;
+pub use player::Player;
 pub use reason::ReasonCode;
 #[cfg(feature = "list")]
 pub use service::{Crawl, Service};
@@ -62,7 +73,7 @@ pub use service::{Crawl, Service};
 // An engine may keep a handle in shared state, and poll it from any thread.
 const _: () = {
     const fn is_send_and_sync<T: Send + Sync>() {}
-    is_send_and_sync::<(Host, Browser, Error)>();
+    is_send_and_sync::<(Host, Browser, Player, Error)>();
     #[cfg(feature = "list")]
-    is_send_and_sync::<Service>();
+    is_send_and_sync::<(Service, Join)>();
 };

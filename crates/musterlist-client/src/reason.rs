@@ -59,8 +59,14 @@ pub enum ReasonCode {
     Refused,
     /// The service's probe did not reach the server.
     ProbeFailed,
-    /// The service does not know private games or join codes.
+    /// The service does not know private games, join codes or reservations.
     ServiceTooOld,
+    /// The server has no room for the party or, in a quick-join, none has.
+    NoSeats,
+    /// The player, or the anonymous players at this address, hold as many seats as they may.
+    TooManyReservations,
+    /// The app takes no player tokens of this kind.
+    PlayerTokensDisabled,
 }
 
 impl ReasonCode {
@@ -72,6 +78,11 @@ impl ReasonCode {
             (_, Some(reason::BANNED)) => Self::Banned,
             (_, Some(reason::NOT_OWNER)) => Self::NotOwner,
             (_, Some(reason::IP_MISMATCH)) => Self::IpMismatch,
+            (_, Some(reason::NO_SEATS)) => Self::NoSeats,
+            (_, Some(reason::TOO_MANY_RESERVATIONS)) => Self::TooManyReservations,
+            (_, Some(reason::ANONYMOUS_TOKENS_DISABLED | reason::SIGNED_TOKENS_DISABLED)) => {
+                Self::PlayerTokensDisabled
+            }
             (401, _) => Self::BadToken,
             (403, None) => Self::Forbidden,
             (404, _) => Self::NotFound,

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use musterlist_beacon::{BuildError, Packet};
@@ -69,6 +69,12 @@ impl Announcer {
     /// What is being announced, with the instance filled in.
     pub fn info(&self) -> &ServerInfo {
         &self.info
+    }
+
+    /// Whether `peer` is one host that is on a link of this machine, is this machine, or is allowed.
+    pub fn is_local(&self, peer: SocketAddr) -> bool {
+        let arrival = Arrival::from_source(peer);
+        self.network.is_host(arrival.ip()) && self.network.is_local(&arrival)
     }
 
     /// Where announces go.

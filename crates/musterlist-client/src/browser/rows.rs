@@ -48,6 +48,30 @@ impl Server {
         Self { row, listed: true, lan: None, latency_ms, known_host: None, is_at_home: false }
     }
 
+    /// A listed row as a browser would show it, after hearing these beacons.
+    #[cfg(feature = "list")]
+    pub(crate) fn merged<'a>(
+        row: Row,
+        own_ip: Option<IpAddr>,
+        heard: impl Iterator<Item = &'a lan::Server>,
+    ) -> Self {
+        let mut rows = MergedRows::new(Query::new(), KnownHosts::default(), false);
+        rows.set_listed(vec![Self::from_list(row, &rows.query)]);
+        rows.set_own_ip(own_ip);
+        rows.set_lan(heard, &BTreeMap::new());
+        rows.shown.swap_remove(0)
+    }
+
+    /// Whether it is a housemate's, with a beacon that has not been heard.
+    #[cfg(feature = "list")]
+    pub(crate) fn lacks_beacon_from_home(&self, own_ip: Option<IpAddr>) -> bool {
+        self.lan.is_none() && self.identity().is_some() && self.is_listed_at(own_ip)
+    }
+
+    fn is_listed_at(&self, ip: Option<IpAddr>) -> bool {
+        self.row.all_addresses().any(|address| Some(address.ip()) == ip)
+    }
+
     fn from_lan(heard: &lan::Server, known_hosts: &KnownHosts) -> Self {
         let info = &heard.info;
         let address = heard.addresses[0];
@@ -199,8 +223,7 @@ impl MergedRows {
                 same.is_joined = true;
                 same.server.lan.clone()
             });
-            server.is_at_home = server.lan.is_some()
-                && server.row.all_addresses().any(|address| Some(address.ip()) == self.own_ip);
+            server.is_at_home = server.lan.is_some() && server.is_listed_at(self.own_ip);
         }
 
         let query = with_latencies(&self.query, measured);

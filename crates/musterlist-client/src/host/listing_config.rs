@@ -54,9 +54,12 @@ impl ListingConfig {
     }
 
     /// Starts to send heartbeats for `server`, which must be valid.
-    pub(super) fn start(self, server: Description) -> Result<Driver<Reporter>, Error> {
+    pub(super) fn start(
+        self,
+        server: Description,
+        secrets: Secrets,
+    ) -> Result<Driver<Reporter>, Error> {
         let service = self.bound_service()?;
-        let (secrets, _) = self.secrets()?;
         let settings = ReportSettings {
             url: service.url().to_owned(),
             ports: self.probe_ports(),

@@ -1,5 +1,6 @@
 //! The server's side: one description feeds the beacon, the heartbeats and the echo.
 
+mod admission;
 mod beacon;
 #[cfg(feature = "list")]
 mod checkup;
@@ -32,6 +33,8 @@ use musterlist_lan::socket::LanAnnouncer;
 #[cfg(feature = "list")]
 use crate::driver::Driver;
 use crate::{Description, Echo, EchoResponder, Error};
+pub use admission::{Admission, AdmissionId, Denial};
+use admission::{Admissions, Arrival};
 pub use beacon::BeaconConfig;
 use beacon::HostAnnouncer;
 #[cfg(feature = "list")]
@@ -44,6 +47,9 @@ pub use probe_port::EchoSocket;
 #[cfg(feature = "list")]
 use reporter::Reporter;
 
+/// The longest that `wait` sleeps while a player waits for a verdict.
+const ADMISSION_TICK: Duration = Duration::from_millis(5);
+
 /// Where a [`Host`] makes its server known.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -55,6 +61,8 @@ pub struct HostConfig {
     /// How to get listed on a service, or `None` not to.
     #[cfg(feature = "list")]
     pub list: Option<ListingConfig>,
+    /// The number that a ticket must carry, or `None` for a game that never calls [`Host::admit`].
+    pub protocol_version: Option<i32>,
 }
 
 impl HostConfig {
@@ -75,6 +83,12 @@ impl HostConfig {
     #[must_use]
     pub fn list(self, service: &crate::Service, token: &str) -> Self {
         Self { list: Some(ListingConfig::new(service, token)), ..self }
+    }
+
+    /// Admits players by their tickets, which must carry the game's own `protocol_version`.
+    #[must_use]
+    pub fn admission(self, protocol_version: i32) -> Self {
+        Self { protocol_version: Some(protocol_version), ..self }
     }
 
     /// The game has one socket, so an address given for the list holds for the LAN too.
@@ -105,6 +119,8 @@ pub enum HostEvent {
         /// The other server's address.
         other: SocketAddr,
     },
+    /// A ticket that [`Host::admit`] took has its verdict.
+    Admission(Admission),
 }
 
 impl fmt::Display for HostEvent {
@@ -112,6 +128,7 @@ impl fmt::Display for HostEvent {
         match self {
             Self::Listing(listing) => listing.fmt(out),
             Self::Lan(event) => event.fmt(out),
+            Self::Admission(admission) => admission.fmt(out),
             Self::DuplicateId { server_id, other } => write!(
                 out,
                 "the server at {other} has the id {server_id} too, so one row flips between the \
@@ -133,6 +150,7 @@ pub struct Host {
     unlisted_beacon: bool,
     #[cfg(feature = "list")]
     reporter: Option<Driver<Reporter>>,
+    admissions: Option<Admissions>,
     listing: Listing,
     echo: EchoResponder,
     started: Instant,
@@ -152,21 +170,29 @@ impl Host {
             unlisted_beacon: config.unlisted_beacon,
             #[cfg(feature = "list")]
             reporter: None,
+            admissions: config.protocol_version.map(|version| Admissions::on_lan(version, &server)),
             server,
             listing: Listing::default(),
             echo: EchoResponder::default(),
             started: Instant::now(),
         };
         #[cfg(feature = "list")]
-        if let Some(config) = config.list {
-            host.reporter = Some(config.start(host.heartbeat(&host.server)?)?);
+        if let Some(list) = config.list {
+            let (heartbeat, service) = (host.heartbeat(&host.server)?, list.bound_service()?);
+            let (secrets, _) = list.secrets()?;
+            if let Some(version) = config.protocol_version {
+                let (token, secrets) = (list.token.clone(), secrets.clone());
+                host.admissions =
+                    Some(Admissions::with_service(version, &host.server, service, token, secrets)?);
+            }
+            host.reporter = Some(list.start(heartbeat, secrets)?);
             host.listing.state = ListingState::Starting;
         }
         host.publish_beacon();
         Ok(host)
     }
 
-    /// Answers the LAN, and collects news of the listing. Call it once a frame.
+    /// Answers the LAN, and collects news of the listing and of tickets. Call it once a frame.
     pub fn poll(&mut self) -> Vec<HostEvent> {
         let mut events = Vec::new();
         if self.lan().is_some()
@@ -178,15 +204,52 @@ impl Host {
         for event in self.reporter.iter().flat_map(Driver::poll_events) {
             if let HostEvent::Listing(listing) = &event {
                 self.listing = listing.clone();
+                self.publish_entry();
             }
             events.push(event);
         }
+        if let Some(admissions) = &mut self.admissions {
+            let now = self.started.elapsed();
+            events.extend(admissions.poll(now).into_iter().map(HostEvent::Admission));
+        }
+        if self.recount() {
+            #[cfg(feature = "list")]
+            self.publish_heartbeat();
+        }
         events
+    }
+
+    /// Takes the ticket from a player's handshake. What can be refused at once is, and otherwise a
+    /// later [`poll`](Self::poll) gives one [`HostEvent::Admission`], within 5 s.
+    ///
+    /// `peer` decides whether a `lan` ticket passes. For a player who came through a relay or a
+    /// proxy, give their own address or `0.0.0.0:0`, and never the relay's.
+    pub fn admit(&mut self, ticket: &[u8], peer: SocketAddr) -> Result<AdmissionId, Denial> {
+        self.take_ticket(ticket, peer, false)
+    }
+
+    /// Is [`admit`](Self::admit), but takes the ticket's word for its reservation. It is for a game
+    /// that would rather admit a stranger than nobody after [`Denial::Unverified`].
+    pub fn admit_unverified(
+        &mut self,
+        ticket: &[u8],
+        peer: SocketAddr,
+    ) -> Result<AdmissionId, Denial> {
+        self.take_ticket(ticket, peer, true)
+    }
+
+    /// Says that a connection has ended, which frees its seat. If its verdict has not come, none will.
+    pub fn leave(&mut self, id: AdmissionId) {
+        if let Some(admissions) = &mut self.admissions {
+            admissions.leave(id);
+        }
     }
 
     /// For a program with no frames: sleeps until the LAN needs a `poll` or, with no LAN, until the
     /// listing has news, and for `limit` at most.
     pub fn wait(&self, limit: Duration) {
+        let is_admitting = self.admissions.as_ref().is_some_and(Admissions::has_pending);
+        let limit = if is_admitting { limit.min(ADMISSION_TICK) } else { limit };
         if let Some(announcer) = self.lan() {
             return announcer.wait(limit);
         }
@@ -207,17 +270,18 @@ impl Host {
     pub fn update(&mut self, change: impl FnOnce(&mut Description)) -> Result<(), Error> {
         let mut server = self.server.clone();
         change(&mut server);
-        if server == self.server {
-            return Ok(());
+        let has_changed = server != self.server;
+        if has_changed {
+            self.replace_description(server)?;
         }
-        validate_port(&server)?;
-        #[cfg(feature = "list")]
-        if let Some(reporter) = &self.reporter {
-            let heartbeat = self.heartbeat(&server)?;
-            reporter.update(|reporter| reporter.update(heartbeat));
+        // Even an unchanged count is news, if players have come or gone since the last one.
+        if let Some(admissions) = &mut self.admissions {
+            admissions.describe(&self.server);
         }
-        self.server = server;
-        self.publish_beacon();
+        if self.recount() || has_changed {
+            #[cfg(feature = "list")]
+            self.publish_heartbeat();
+        }
         Ok(())
     }
 
@@ -256,7 +320,12 @@ impl Host {
         drop(self.beacon);
         #[cfg(feature = "list")]
         if let Some(mut reporter) = self.reporter {
-            return reporter.stop(limit, Reporter::outcome)?;
+            let asked = Instant::now();
+            let delisted = reporter.stop(limit, Reporter::outcome);
+            if let Some(admissions) = self.admissions {
+                admissions.shutdown(limit.saturating_sub(asked.elapsed()))?;
+            }
+            return delisted?;
         }
         Ok(())
     }
@@ -271,6 +340,54 @@ impl Host {
         self.shutdown(limit)
     }
 
+    fn replace_description(&mut self, server: Description) -> Result<(), Error> {
+        validate_port(&server)?;
+        #[cfg(feature = "list")]
+        if self.reporter.is_some() {
+            self.heartbeat(&server)?;
+        }
+        self.server = server;
+        #[cfg(feature = "list")]
+        self.publish_entry();
+        self.publish_beacon();
+        Ok(())
+    }
+
+    /// Whether admission has something new for the heartbeats.
+    fn recount(&mut self) -> bool {
+        self.admissions
+            .as_mut()
+            .is_some_and(|admissions| admissions.recount(self.started.elapsed()))
+    }
+
+    fn take_ticket(
+        &mut self,
+        ticket: &[u8],
+        peer: SocketAddr,
+        skips_service: bool,
+    ) -> Result<AdmissionId, Denial> {
+        let is_on_link = self.lan().is_some_and(|lan| lan.is_local(peer));
+        let arrival = Arrival { ticket, peer, is_on_link, skips_service };
+        self.admissions
+            .as_mut()
+            .ok_or(Denial::NotConfigured)?
+            .admit(self.started.elapsed(), arrival)
+    }
+
+    #[cfg(feature = "list")]
+    fn publish_entry(&self) {
+        if let Some(admissions) = &self.admissions {
+            admissions.set_entry(self.listing.server_id.clone(), &self.server);
+        }
+    }
+
+    #[cfg(feature = "list")]
+    fn publish_heartbeat(&self) {
+        if let (Some(reporter), Ok(heartbeat)) = (&self.reporter, self.heartbeat(&self.server)) {
+            reporter.update(|reporter| reporter.update(heartbeat));
+        }
+    }
+
     fn publish_beacon(&mut self) {
         if let Some(beacon) = &mut self.beacon {
             beacon.update(&self.server);
@@ -282,7 +399,11 @@ impl Host {
     fn heartbeat(&self, server: &Description) -> Result<Description, Invalid> {
         let of_beacon = self.beacon.as_ref().map(|beacon| beacon.announcer.info().instance);
         let instance = server.instance.or(of_beacon);
-        Description { instance, ..server.clone() }.checked()
+        let mut heartbeat = Description { instance, ..server.clone() }.checked()?;
+        if let Some(admissions) = &self.admissions {
+            admissions.add_counts(&mut heartbeat);
+        }
+        Ok(heartbeat)
     }
 }
 

@@ -7,7 +7,7 @@ use super::key_file::Key;
 use crate::Description;
 
 /// Where a host's secrets come from.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Secrets {
     /// The game's own, which stays whatever its port.
     Given(ServerSecret),

@@ -2,6 +2,7 @@
 
 mod dial;
 mod http;
+mod joining;
 mod known_hosts;
 mod latency;
 mod pager;

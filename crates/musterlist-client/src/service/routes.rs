@@ -73,8 +73,11 @@ impl Service {
     }
 
     pub(crate) fn look_up(&self, app: &str, code: JoinCode) -> Result<OneServer, Error> {
-        let found = self.get(&format!("/v1/apps/{}/codes/{code}", segment(app)));
-        // An old service says 404 to every code, and the player would look for a typo.
+        self.unless_too_old(self.get(&format!("/v1/apps/{}/codes/{code}", segment(app))))
+    }
+
+    /// An old service says 404 to every route that it lacks, and the player would look for a typo.
+    pub(crate) fn unless_too_old<T>(&self, found: Result<T, Error>) -> Result<T, Error> {
         if found.as_ref().is_err_and(|error| error.status() == Some(404))
             && let Err(error @ Error::ServiceTooOld { .. }) = self.whoami()
         {
@@ -183,7 +186,7 @@ impl Iterator for Crawl<'_> {
 }
 
 /// `text` as one segment of a path.
-fn segment(text: &str) -> PercentEncode<'_> {
+pub(super) fn segment(text: &str) -> PercentEncode<'_> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
     utf8_percent_encode(text.trim(), ESCAPED)
 }

@@ -5,6 +5,7 @@
 mod browser;
 mod fake;
 mod host;
+mod join;
 mod known_hosts;
 mod service;
 mod stopping;

@@ -22,6 +22,7 @@ mod udp;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::iter;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use musterlist_beacon::BuildError;
@@ -95,6 +96,11 @@ impl LanAnnouncer {
     /// Sets the usual time between announces; see [`Announcer::set_interval`].
     pub fn set_interval(&mut self, interval: Duration) {
         self.announcer.set_interval(interval);
+    }
+
+    /// Whether `peer` counts as local, as of the last `poll`; see [`Announcer::is_local`].
+    pub fn is_local(&self, peer: SocketAddr) -> bool {
+        self.announcer.is_local(peer)
     }
 
     /// Where announces go, as of the last `poll`.

@@ -18,7 +18,7 @@ use super::families::{Support, chosen_id};
 use super::probe_port::ProbePorts;
 use super::secrets::Secrets;
 use crate::driver::{Machine, Outbox, RequestId, Transmit};
-use crate::{Cause, Description, Error, HostEvent, Listing, ListingState, ReasonCode};
+use crate::{Description, Error, HostEvent, Listing, ListingState, ReasonCode};
 use path::{Path, Purpose};
 use paths::Paths;
 
@@ -172,7 +172,7 @@ impl Reporter {
 
     /// Once it is finished: `Ok` if the service is known to hold no entry of ours.
     pub(super) fn outcome(&self) -> Result<(), Error> {
-        self.outcome.clone().unwrap_or_else(|| Err(self.out_of_time()))
+        self.outcome.clone().unwrap_or_else(|| Err(Error::out_of_time(&self.settings.url)))
     }
 
     /// The game's description, with an id that both families can share if both are in use.
@@ -368,7 +368,7 @@ impl Reporter {
         error: Error,
     ) {
         let path = &mut self.paths[index];
-        if may_have_arrived(&error) {
+        if error.may_have_arrived() {
             let given_id = self.entry.take().and_then(|entry| entry.id);
             let id = given_id.or(chosen_id(&sent).map(str::to_owned));
             self.entry = Some(Entry { server: sent, path: index, id });
@@ -393,7 +393,7 @@ impl Reporter {
             Err(error) => error,
         };
         // A service that refuses this heartbeat has refused the one whose answer was lost.
-        if entry.id.is_none() && error.status().is_some() && !is_transient(&error) {
+        if entry.id.is_none() && error.status().is_some() && !error.is_transient() {
             return drop(self.old_entries.pop_front());
         }
 
@@ -403,7 +403,7 @@ impl Reporter {
                 // together.
                 let pause = DELIST_GAP.mul_f64(0.2 + self.random.f64());
                 let retry_at = now + error.retry_after().unwrap_or(pause);
-                let may_retry = is_transient(&error) && retry_at < stopping.retries_end;
+                let may_retry = error.is_transient() && retry_at < stopping.retries_end;
                 if may_retry {
                     stopping.next_attempt = retry_at;
                 } else {
@@ -413,7 +413,7 @@ impl Reporter {
             }
             None => {
                 self.is_heartbeats_turn = true;
-                let may_retry = is_transient(&error);
+                let may_retry = error.is_transient();
                 if error.retry_after().is_some() {
                     self.paths[index].back_off(now, error, self.random.f64());
                     self.publish();
@@ -459,15 +459,10 @@ impl Reporter {
         if is_idle && self.old_entries.is_empty() {
             self.outcome = Some(stopping.error.clone().map_or(Ok(()), Err));
         } else if now >= stopping.deadline {
-            self.outcome = Some(Err(self.out_of_time()));
+            self.outcome = Some(Err(Error::out_of_time(&self.settings.url)));
         } else if is_idle && now >= stopping.next_attempt {
             self.send_removal();
         }
-    }
-
-    fn out_of_time(&self) -> Error {
-        let cause = Cause::new(ReasonCode::NoAnswer, "no answer in time");
-        Error::Unreachable { url: self.settings.url.clone(), cause }
     }
 
     /// Makes an event of the listing, unless the game has it already.
@@ -565,20 +560,4 @@ impl Machine for Reporter {
     fn is_finished(&self) -> bool {
         self.outcome.is_some()
     }
-}
-
-/// Whether the service may have acted on a request that failed. A proxy that gives up on it, or a
-/// node that gives up on its store, answers with a 5xx whatever became of the request.
-fn may_have_arrived(error: &Error) -> bool {
-    use ReasonCode::{NoAnswer, Unavailable, UnexpectedAnswer};
-    matches!(error.reason_code(), NoAnswer | Unavailable | UnexpectedAnswer)
-}
-
-/// Whether the same request may well succeed a moment later.
-fn is_transient(error: &Error) -> bool {
-    use ReasonCode::{NameNotResolved, NoAnswer, RateLimited, Unavailable, Unreachable};
-    matches!(
-        error.reason_code(),
-        NameNotResolved | Unreachable | NoAnswer | RateLimited | Unavailable
-    )
 }

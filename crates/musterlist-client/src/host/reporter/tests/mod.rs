@@ -13,6 +13,7 @@ use std::rc::Rc;
 use musterlist_api::{Verdict, VerificationMode, Visibility, reason};
 
 use super::*;
+use crate::Cause;
 use crate::ListingState::{Capped, Listed, Pending, Refused, Retrying, Unverified};
 use crate::driver::sim::{Fate, Network, ROUND_TRIP, Sim, TIMEOUT, ms, refusal, secs, unreachable};
 use crate::host::key_file::Key;
