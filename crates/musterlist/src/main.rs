@@ -45,6 +45,8 @@ enum Command {
     Announce(commands::announce::Args),
     /// Show the servers that a player would find
     Browse(commands::browse::Args),
+    /// Get seats on a server, and print its addresses and a join ticket
+    Join(commands::join::Args),
     /// Find out why a server is not listed, given the flags of announce
     Doctor(commands::doctor::Args),
     /// Measure the round trip to every location
@@ -95,6 +97,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::LatencyBeacon(args) => serve::run_beacon(args),
         Command::Announce(args) => commands::announce::run(args),
         Command::Browse(args) => commands::browse::run(args),
+        Command::Join(args) => commands::join::run(args),
         Command::Doctor(args) => commands::doctor::run(args),
         Command::Latency(args) => commands::latency::run(args),
         Command::KnownHosts(command) => commands::known_hosts::run(command),

@@ -163,11 +163,15 @@ fn a_crashed_host_has_its_row_back_at_once() {
 fn a_housemate_gets_one_row_with_the_lan_address_first() {
     isolated(|internet| {
         let Home { world, attic, barn, .. } = &Home::new(&internet, "0.0.0.0");
-        let host = barn.announce("--name Barn --public-port 8000 --bind 0.0.0.0");
+        let host = barn.announce("--name Barn --public-port 8000 --bind 0.0.0.0 --max-players 8");
         host.line_with("listed at");
         let [row] = attic.browse(&format!("--app {}", world.id())).try_into().unwrap();
         assert_eq!(row["addresses"], json!(["192.168.1.3:7777", format!("{HOME}:8000")]));
         assert_eq!(world.browse("")[0]["addresses"], json!([format!("{HOME}:8000")]));
+
+        let words = format!("join --json --quick --game demo --app {}", world.id());
+        let joined: Value = serde_json::from_str(&output(&mut attic.command(&words))).unwrap();
+        assert_eq!(joined["addresses"], row["addresses"]);
     });
 }
 

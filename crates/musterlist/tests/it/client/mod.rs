@@ -1,4 +1,4 @@
-//! The game's side against the real service: `announce`, `browse`, `doctor` and their library.
+//! The game's side against the real service: `announce`, `browse`, `join`, `doctor` and their library.
 
 #![cfg(any(target_os = "linux", windows))]
 
@@ -8,6 +8,7 @@ mod config_file;
 mod doctor;
 #[cfg(target_os = "linux")]
 mod homes;
+mod joining;
 mod known_hosts;
 mod mocks;
 #[cfg(target_os = "linux")]
