@@ -16,8 +16,9 @@
 //           time. Separate handles are independent. There are no callbacks and no global setup.
 //           No call waits on the network, unless you give it a `wait_ms` above 0.
 // Unloading Is safe once every handle has been stopped or freed. That joins the handle's threads,
-//           except after a `wait_ms` of 0 for a host on a list, or MUSTERLIST_REASON_STILL_RUNNING.
-//           The library then keeps itself loaded until the process ends.
+//           except after a `wait_ms` of 0 for a host on a list or a join that gives seats back,
+//           or MUSTERLIST_REASON_STILL_RUNNING. The library then keeps itself loaded until the
+//           process ends.
 
 #ifndef MUSTERLIST_H
 #define MUSTERLIST_H
@@ -40,6 +41,9 @@ struct sockaddr;
 // In a beacon's `flags`: players can make an account on the server.
 #define MUSTERLIST_FLAG_SIGNUP 2
 
+// Room for any ticket and its NUL.
+#define MUSTERLIST_TICKET_SIZE 1025
+
 // How a call went. The numbers never change; later versions may add more.
 typedef enum {
     // It worked.
@@ -58,6 +62,8 @@ typedef enum {
     MUSTERLIST_RESULT_SERVICE = 6,
     // A bug in this library. Free the handle.
     MUSTERLIST_RESULT_PANIC = 7,
+    // A player's ticket is refused.
+    MUSTERLIST_RESULT_DENIED = 8,
 } musterlist_result;
 
 // Why something failed. The numbers never change; later versions may add more.
@@ -114,8 +120,30 @@ typedef enum {
     MUSTERLIST_REASON_REFUSED = 24,
     // The service's probe did not reach the server.
     MUSTERLIST_REASON_PROBE_FAILED = 25,
-    // The service does not know private games or join codes.
+    // The service does not know private games, join codes or reservations.
     MUSTERLIST_REASON_SERVICE_TOO_OLD = 26,
+    // The server has no room for the party or, in a quick-join, none has.
+    MUSTERLIST_REASON_NO_SEATS = 27,
+    // The player, or the anonymous players at this address, hold as many seats as they may.
+    MUSTERLIST_REASON_TOO_MANY_RESERVATIONS = 28,
+    // The app takes no player tokens of this kind.
+    MUSTERLIST_REASON_PLAYER_TOKENS_DISABLED = 29,
+    // What a player sent is not a ticket.
+    MUSTERLIST_REASON_BAD_TICKET = 30,
+    // The ticket's protocol version is not the host's.
+    MUSTERLIST_REASON_WRONG_PROTOCOL = 31,
+    // A LAN ticket came from beyond the link, or to a game that is unlisted or not on the LAN.
+    MUSTERLIST_REASON_NOT_ON_LAN = 32,
+    // This server has no live hold with a seat for this player.
+    MUSTERLIST_REASON_NO_RESERVATION = 33,
+    // A connection with this player id has not left.
+    MUSTERLIST_REASON_ALREADY_CONNECTED = 34,
+    // The server has `max_players` players.
+    MUSTERLIST_REASON_FULL = 35,
+    // Too many tickets await their verdicts, in all or from this address.
+    MUSTERLIST_REASON_BUSY = 36,
+    // The service could not be asked about the ticket, so the game decides.
+    MUSTERLIST_REASON_UNVERIFIED = 37,
 } musterlist_reason;
 
 // Where a server stands with the service.
@@ -177,6 +205,8 @@ typedef enum {
     MUSTERLIST_OPTION_IPV6_ONLY = 8,
     // A host announces on the LAN also while its server is unlisted.
     MUSTERLIST_OPTION_UNLISTED_BEACON = 16,
+    // A host checks players' tickets, with musterlist_host_admit().
+    MUSTERLIST_OPTION_ADMISSION = 32,
 } musterlist_option;
 
 // The bits of `musterlist_description.options`.
@@ -189,6 +219,14 @@ typedef enum {
     // MUSTERLIST_OPTION_UNLISTED_BEACON.
     MUSTERLIST_SERVER_OPTION_UNLISTED = 4,
 } musterlist_server_option;
+
+// The bits of `musterlist_join_request.options`.
+typedef enum {
+    // Only look the code or the id up: no player token, no seat and no ticket.
+    MUSTERLIST_JOIN_OPTION_NO_RESERVATION = 1,
+    // Join as a new anonymous player, in place of the process's own.
+    MUSTERLIST_JOIN_OPTION_ANOTHER_PLAYER = 2,
+} musterlist_join_option;
 
 // The values of `musterlist_beacon.kind`.
 typedef enum {
@@ -205,10 +243,49 @@ typedef struct musterlist_browser musterlist_browser;
 // Keeps one server findable, on the LAN and on the list.
 typedef struct musterlist_host musterlist_host;
 
+// Gets a player, or a party, into one game.
+typedef struct musterlist_join musterlist_join;
+
 // An announcer or a browser with no socket, thread or clock. Give it the interfaces, then in a
 // loop: tick, send every transmit, and receive until the deadline. `now_ms` is a monotonic time
 // from any start. What it lends out lasts until its next tick or free, unless said otherwise.
 typedef struct musterlist_lan musterlist_lan;
+
+// A failure of the list's work in the background.
+typedef struct {
+    // Why it failed, for a program to act on.
+    musterlist_reason reason;
+    // The status with which the service refused, or 0.
+    uint16_t http_status;
+    // The errno or Windows error code behind it, or 0.
+    int32_t os_error;
+    // What is wrong and the usual cure, in one line.
+    const char *message;
+    // What the system, TLS or the parser said, or NULL if none of them is the source.
+    const char *source;
+} musterlist_error;
+
+// The verdict on one ticket. The player wrote its texts.
+typedef struct {
+    // What musterlist_host_admit() gave.
+    uint64_t id;
+    // MUSTERLIST_REASON_NONE if the player now has a seat, and otherwise why not.
+    musterlist_reason reason;
+    // The id in the ticket. A pass shows that it may have a seat, not who the player is.
+    const char *player_id;
+    // The name in the ticket, or NULL.
+    const char *display_name;
+    // The hold that the ticket names, or NULL for a player from the LAN.
+    const char *reservation_id;
+    // What the hold's maker sent along, or NULL. An open app's shipped token is never told.
+    const char *context_json;
+    // The ticket, for musterlist_host_admit_unverified().
+    const char *ticket;
+    // With MUSTERLIST_REASON_UNVERIFIED: why the service gave no answer. Otherwise NULL.
+    const musterlist_error *error;
+    // A line for the game's log.
+    const char *message;
+} musterlist_admission;
 
 // One beacon packet. Anyone can forge one, so what it says is a claim.
 typedef struct {
@@ -246,8 +323,8 @@ typedef struct {
     uint8_t key[32];
 } musterlist_beacon;
 
-// Settings of hosts, browsers and the socket-free layer; each reads the fields that concern it.
-// Set `game` for the LAN, `url` for the list, or both.
+// Settings of hosts, browsers, joins and the socket-free layer; each reads the fields that concern
+// it. Set `game` for the LAN, `url` for the list, or both.
 typedef struct {
     // sizeof(musterlist_config).
     size_t size;
@@ -257,7 +334,7 @@ typedef struct {
     const char *url;
     // Host, with `url`: one of the app's tokens.
     const char *token;
-    // Browser, with `url`: the app's public id.
+    // Browser and join, with `url`: the app's public id.
     const char *app;
     // Browser: the first query; see musterlist_browser_set_query().
     const char *query;
@@ -285,6 +362,10 @@ typedef struct {
     const char *secret;
     // Browser, with `url`: a join code as the player typed it. Its server is then the only row.
     const char *join_code;
+    // Host and join: the game's own number for its protocol, which tickets carry.
+    int32_t protocol_version;
+    // Join: how long to try; 30,000 by default.
+    uint32_t join_timeout_ms;
 } musterlist_config;
 
 // One place to connect to. It comes in arrays, so it never grows.
@@ -338,20 +419,6 @@ typedef struct {
     // Whether a match has begun, so that it has no room.
     bool locked;
 } musterlist_server;
-
-// A failure of the list's work in the background.
-typedef struct {
-    // Why it failed, for a program to act on.
-    musterlist_reason reason;
-    // The status with which the service refused, or 0.
-    uint16_t http_status;
-    // The errno or Windows error code behind it, or 0.
-    int32_t os_error;
-    // What is wrong and the usual cure, in one line.
-    const char *message;
-    // What the system, TLS or the parser said, or NULL if none of them is the source.
-    const char *source;
-} musterlist_error;
 
 // How the list stands.
 typedef struct {
@@ -454,6 +521,48 @@ typedef struct {
     const char *message;
 } musterlist_event;
 
+// What musterlist_join_start() is for. Set exactly one of the first four texts.
+typedef struct {
+    // sizeof(musterlist_join_request).
+    size_t size;
+    // A join code as the player typed it.
+    const char *code;
+    // The id of a public server.
+    const char *server_id;
+    // A quick-join's filters as the list's query string, such as "meta.mode=duel", or "" for none.
+    const char *quick;
+    // What a party's leader has passed on.
+    const char *invitation;
+    // A token from the studio's login service. By default the library gets an anonymous one.
+    const char *player_token;
+    // The id in the ticket that an invitation gives. By default it is random.
+    const char *player_id;
+    // Up to 32 characters for the ticket.
+    const char *display_name;
+    // One id for each seat, as in "ann, bob". Then only these players are admitted.
+    const char *player_ids;
+    // A JSON object of up to 1,024 bytes, for the server to read.
+    const char *context_json;
+    // The ids of up to 16 servers that a quick-join passes over, as in "a, b".
+    const char *exclude;
+    // How many seats to hold, all or none: 1 by default, and at most 8.
+    uint32_t seats;
+    // Any of MUSTERLIST_JOIN_OPTION_*, joined with |.
+    uint32_t options;
+} musterlist_join_request;
+
+// Where to connect, and what to show there.
+typedef struct {
+    // Every address with its port, in the order to try, and then one whose `ip` is NULL.
+    const musterlist_address *addresses;
+    // The server.
+    const musterlist_server *server;
+    // What the game sends in its handshake, without the NUL; NULL if no reservation was wanted.
+    const char *ticket;
+    // For the leader of a party: what to pass on to the other members. Otherwise NULL.
+    const char *invitation;
+} musterlist_joined;
+
 // A datagram to send. If sending fails, go on with the next.
 typedef struct {
     // The payload.
@@ -484,6 +593,36 @@ extern "C" {
 
 // The version of the library, such as "0.1.0". The text lasts for ever.
 const char *musterlist_version(void);
+
+// With MUSTERLIST_OPTION_ADMISSION: takes the ticket from a player's handshake, and sets `*id`.
+// Its verdict comes from musterlist_host_next_admission() after a later poll, within 5 s. What can
+// be refused at once gives MUSTERLIST_RESULT_DENIED instead, with musterlist_last_reason().
+//
+// `peer` decides whether a ticket for the LAN passes. Give NULL for a player who came through a
+// relay or a proxy.
+musterlist_result musterlist_host_admit(musterlist_host *host,
+                                        const uint8_t *ticket,
+                                        size_t length,
+                                        const struct sockaddr *peer,
+                                        size_t peer_length,
+                                        uint64_t *id);
+
+// Is musterlist_host_admit(), but takes the ticket's word for its reservation. It is for a game
+// that would rather admit a stranger than nobody after MUSTERLIST_REASON_UNVERIFIED.
+musterlist_result musterlist_host_admit_unverified(musterlist_host *host,
+                                                   const uint8_t *ticket,
+                                                   size_t length,
+                                                   const struct sockaddr *peer,
+                                                   size_t peer_length,
+                                                   uint64_t *id);
+
+// The next verdict that a poll has collected, or NULL. It lasts until the next one is taken. While
+// 64 are unread, tickets are refused with MUSTERLIST_REASON_BUSY.
+const musterlist_admission *musterlist_host_next_admission(musterlist_host *host);
+
+// Says that a connection has ended, which frees its seat. If its verdict has not been taken, none
+// will come.
+musterlist_result musterlist_host_leave(musterlist_host *host, uint64_t id);
 
 // The number that a game's name stands for in a beacon, by the rule of `musterlist_config.game`.
 musterlist_result musterlist_game_id(const char *game, uint32_t *out);
@@ -561,8 +700,9 @@ musterlist_result musterlist_host_start(const musterlist_config *config,
                                         const musterlist_description *description,
                                         musterlist_host **out);
 
-// Answers the LAN, and collects news of the listing. Call it once a frame with a `wait_ms` of 0.
-// A program with no frames gives more, and first sleeps until there is work or that has passed.
+// Answers the LAN, and collects news of the listing and of tickets. Call it once a frame with a
+// `wait_ms` of 0. A program with no frames gives more, and first sleeps until there is work or
+// that has passed.
 musterlist_result musterlist_host_poll(musterlist_host *host, uint32_t wait_ms);
 
 // Replaces the description. Changing nothing sends nothing, so this can run every frame.
@@ -594,6 +734,38 @@ musterlist_result musterlist_host_echo(musterlist_host *host,
 // With a `wait_ms` of 0 the request goes out in the background, for up to 3 s. Before the program
 // ends or the library is unloaded, give it some time instead, such as 2000.
 musterlist_result musterlist_host_stop(musterlist_host *host, uint32_t wait_ms);
+
+// Starts to join, and sets `*out` to the handle, or to NULL after an error. Of the config it reads
+// `url`, `app` and `protocol_version`; with `game` it also finds a housemate's address on the LAN.
+musterlist_result musterlist_join_start(const musterlist_config *config,
+                                        const musterlist_join_request *request,
+                                        musterlist_join **out);
+
+// Call it once a frame; `wait_ms` is as for musterlist_host_poll(). It sets `*joined` to NULL while
+// the join goes on, and then to the result, which lasts until the handle is stopped, cancelled or
+// sent to another server. If the join has failed so does this call, with musterlist_last_reason().
+musterlist_result musterlist_join_poll(musterlist_join *join,
+                                       uint32_t wait_ms,
+                                       const musterlist_joined **joined);
+
+// For a quick-join whose server the game could not connect to: gives its seats back, and looks for
+// another. Then poll as before. At most 16 servers can be passed over.
+musterlist_result musterlist_join_try_another(musterlist_join *join);
+
+// Joins the handle's threads and frees it, within `wait_ms` and whatever the result. Seats that a
+// poll has given stay held. Any others are given back, as by musterlist_join_cancel().
+musterlist_result musterlist_join_stop(musterlist_join *join, uint32_t wait_ms);
+
+// Is musterlist_join_stop(), but gives the seats back even after a poll has given them. With a
+// `wait_ms` of 0 that goes on in the background, for up to 3 s.
+musterlist_result musterlist_join_cancel(musterlist_join *join, uint32_t wait_ms);
+
+// Writes the ticket for a server that was heard on the LAN, which needs no service. `out` has
+// MUSTERLIST_TICKET_SIZE bytes. Either text may be NULL; the id is then the process's own.
+musterlist_result musterlist_lan_ticket(int32_t protocol_version,
+                                        const char *player_id,
+                                        const char *display_name,
+                                        char *out);
 
 // Makes an announcer of `beacon` for `config->game`; an `instance` of 0 gets a random one. `seed`
 // must be random, and new at each start. Use one socket, bound to the beacon port with

@@ -7,7 +7,7 @@ use musterlist_api::admin::parse_network;
 use musterlist_api::{LatencyRules, Location, Query};
 use musterlist_client::{BeaconConfig, BrowserConfig, HostConfig, game_id, lan};
 #[cfg(feature = "list")]
-use musterlist_client::{EchoSocket, Family, ListSource, ListingConfig, Service};
+use musterlist_client::{EchoSocket, Family, JoinConfig, ListSource, ListingConfig, Service};
 
 use crate::error::{Failure, Result, musterlist_result, required};
 use crate::input::{self, Growable, items, not_a, text};
@@ -27,10 +27,12 @@ pub enum musterlist_option {
     Ipv6Only = 8,
     /// A host announces on the LAN also while its server is unlisted.
     UnlistedBeacon = 16,
+    /// A host checks players' tickets, with musterlist_host_admit().
+    Admission = 32,
 }
 
-/// Settings of hosts, browsers and the socket-free layer; each reads the fields that concern it.
-/// Set `game` for the LAN, `url` for the list, or both.
+/// Settings of hosts, browsers, joins and the socket-free layer; each reads the fields that concern
+/// it. Set `game` for the LAN, `url` for the list, or both.
 #[repr(C)]
 pub struct musterlist_config {
     /// sizeof(musterlist_config).
@@ -41,7 +43,7 @@ pub struct musterlist_config {
     pub url: *const c_char,
     /// Host, with `url`: one of the app's tokens.
     pub token: *const c_char,
-    /// Browser, with `url`: the app's public id.
+    /// Browser and join, with `url`: the app's public id.
     pub app: *const c_char,
     /// Browser: the first query; see musterlist_browser_set_query().
     pub query: *const c_char,
@@ -69,9 +71,13 @@ pub struct musterlist_config {
     pub secret: *const c_char,
     /// Browser, with `url`: a join code as the player typed it. Its server is then the only row.
     pub join_code: *const c_char,
+    /// Host and join: the game's own number for its protocol, which tickets carry.
+    pub protocol_version: i32,
+    /// Join: how long to try; 30,000 by default.
+    pub join_timeout_ms: u32,
 }
 
-// SAFETY: it has only numbers and raw pointers, and ends with a pointer.
+// SAFETY: it has only numbers and raw pointers, and its last two fields fill eight bytes.
 unsafe impl Growable for musterlist_config {
     const NAME: &str = "config";
 }
@@ -93,16 +99,20 @@ pub(crate) struct ParsedConfig<'a> {
     options: u32,
     secret: Option<&'a str>,
     join_code: Option<&'a str>,
+    protocol_version: i32,
+    join_timeout_ms: u32,
 }
 
 impl ParsedConfig<'_> {
     pub(crate) unsafe fn read(config: *const musterlist_config) -> Result<Self> {
-        use musterlist_option::{AllPages, GameEchoes, Ipv6Only, PlainHttp, UnlistedBeacon};
+        use musterlist_option::{
+            Admission, AllPages, GameEchoes, Ipv6Only, PlainHttp, UnlistedBeacon,
+        };
         // SAFETY: by the header's contract, it is NULL or a struct with its size.
         let config = unsafe { input::read(config) }?;
         // SAFETY: by the header's contract, each of its texts is NULL or ends with NUL.
         let text = |field, name| unsafe { text(field, name) };
-        let known = [PlainHttp, GameEchoes, AllPages, Ipv6Only, UnlistedBeacon];
+        let known = [PlainHttp, GameEchoes, AllPages, Ipv6Only, UnlistedBeacon, Admission];
         input::require_known(config.options, known.map(|bit| bit as u32), "config.options")?;
         let game = text(config.game, "config.game")?.map(game_id);
         Ok(Self {
@@ -124,6 +134,8 @@ impl ParsedConfig<'_> {
             options: config.options,
             secret: text(config.secret, "config.secret")?,
             join_code: text(config.join_code, "config.join_code")?,
+            protocol_version: config.protocol_version,
+            join_timeout_ms: config.join_timeout_ms,
         })
     }
 
@@ -131,6 +143,8 @@ impl ParsedConfig<'_> {
         self.require_game_or_url()?;
         let mut config = HostConfig::new();
         config.unlisted_beacon = self.has(musterlist_option::UnlistedBeacon);
+        config.protocol_version =
+            self.has(musterlist_option::Admission).then_some(self.protocol_version);
         config.lan = self.game.map(|game| BeaconConfig {
             wire: self.wire,
             contact: self.contact.to_owned(),
@@ -166,6 +180,18 @@ impl ParsedConfig<'_> {
             source.all = self.has(musterlist_option::AllPages);
             source.code = input::checked(self.join_code, "config.join_code")?;
             config.list = Some(source);
+        }
+        Ok(config)
+    }
+
+    #[cfg(feature = "list")]
+    pub(crate) fn join(&self) -> Result<JoinConfig> {
+        let service = required(self.service()?, "config.url")?;
+        let mut config =
+            JoinConfig::new(&service, required(self.app, "config.app")?, self.protocol_version);
+        config.lan = self.game.map(|_| self.lan_browser()).transpose()?;
+        if self.join_timeout_ms > 0 {
+            config.timeout = std::time::Duration::from_millis(self.join_timeout_ms.into());
         }
         Ok(config)
     }

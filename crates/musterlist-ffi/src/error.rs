@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use musterlist_api::Invalid;
-use musterlist_client::Error;
+use musterlist_client::{Denial, Error};
 
 use crate::output::printable;
 use crate::reason::{explain, musterlist_reason};
@@ -33,6 +33,8 @@ pub enum musterlist_result {
     Service = 6,
     /// A bug in this library. Free the handle.
     Panic = 7,
+    /// A player's ticket is refused.
+    Denied = 8,
 }
 
 /// Why a call failed: the number that it returns, and what is kept as the thread's last error.
@@ -61,6 +63,16 @@ impl Failure {
 impl From<Invalid> for Failure {
     fn from(invalid: Invalid) -> Self {
         Self::invalid(invalid)
+    }
+}
+
+impl From<Denial> for Failure {
+    fn from(denial: Denial) -> Self {
+        let (result, cure) = match denial {
+            Denial::NotConfigured => (musterlist_result::Invalid, " (MUSTERLIST_OPTION_ADMISSION)"),
+            _ => (musterlist_result::Denied, ""),
+        };
+        Self { result, reason: (&denial).into(), message: format!("{denial}{cure}") }
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use musterlist_client::{Echo, Host, HostEvent, ListingState};
 
+use crate::admission::Verdicts;
 use crate::config::{ParsedConfig, musterlist_config};
 use crate::description::{ParsedDescription, musterlist_description};
 use crate::error::{guard, lend, musterlist_result, required};
@@ -16,10 +17,11 @@ use crate::unloading;
 
 /// Keeps one server findable, on the LAN and on the list.
 pub struct musterlist_host {
-    host: Host,
+    pub(crate) host: Host,
     /// The listing that was lent out, and what it points to.
     listing: Option<(*const musterlist_listing, Arena)>,
     events: Events,
+    pub(crate) verdicts: Verdicts,
 }
 
 /// What to do with a datagram that arrived on the game's socket.
@@ -49,20 +51,26 @@ pub unsafe extern "C" fn musterlist_host_start(
             let config = config.host()?;
             let mut host = unloading::off_thread(|| Host::start(given.server, config))?;
             host.set_lan_bits(given.modes, given.flags);
-            Ok(musterlist_host { host, listing: None, events: Events::default() })
+            Ok(musterlist_host {
+                host,
+                listing: None,
+                events: Events::default(),
+                verdicts: Verdicts::default(),
+            })
         })
     })
 }
 
-/// Answers the LAN, and collects news of the listing. Call it once a frame with a `wait_ms` of 0.
-/// A program with no frames gives more, and first sleeps until there is work or that has passed.
+/// Answers the LAN, and collects news of the listing and of tickets. Call it once a frame with a
+/// `wait_ms` of 0. A program with no frames gives more, and first sleeps until there is work or
+/// that has passed.
 #[unsafe(no_mangle)]
 pub extern "C" fn musterlist_host_poll(
     host: Option<&mut musterlist_host>,
     wait_ms: u32,
 ) -> musterlist_result {
     guard(|| {
-        let musterlist_host { host, listing, events } = required(host, "host")?;
+        let musterlist_host { host, listing, events, verdicts } = required(host, "host")?;
         if wait_ms > 0 {
             host.wait(Duration::from_millis(wait_ms.into()));
         }
@@ -70,7 +78,10 @@ pub extern "C" fn musterlist_host_poll(
             if matches!(event, HostEvent::Listing(_)) {
                 *listing = None;
             }
-            events.push(event);
+            match event {
+                HostEvent::Admission(admission) => verdicts.unread.push_back(admission),
+                event => events.push(event),
+            }
         }
         Ok(())
     })

@@ -11,6 +11,7 @@
 #![expect(non_camel_case_types, reason = "types have the names that C sees")]
 #![expect(clippy::missing_safety_doc, reason = "the header states one contract for all functions")]
 
+pub mod admission;
 pub mod beacon;
 pub mod browser;
 pub mod config;
@@ -19,6 +20,8 @@ pub mod error;
 pub mod event;
 pub mod host;
 pub mod input;
+pub mod join;
+pub mod join_request;
 pub mod lan;
 mod output;
 pub mod reason;

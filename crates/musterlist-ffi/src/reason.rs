@@ -4,7 +4,7 @@ use std::error::Error as _;
 use std::ffi::c_char;
 use std::{io, ptr};
 
-use musterlist_client::{Error, ReasonCode};
+use musterlist_client::{Denial, Error, ReasonCode};
 
 use crate::output::Arena;
 
@@ -64,8 +64,30 @@ pub enum musterlist_reason {
     Refused = 24,
     /// The service's probe did not reach the server.
     ProbeFailed = 25,
-    /// The service does not know private games or join codes.
+    /// The service does not know private games, join codes or reservations.
     ServiceTooOld = 26,
+    /// The server has no room for the party or, in a quick-join, none has.
+    NoSeats = 27,
+    /// The player, or the anonymous players at this address, hold as many seats as they may.
+    TooManyReservations = 28,
+    /// The app takes no player tokens of this kind.
+    PlayerTokensDisabled = 29,
+    /// What a player sent is not a ticket.
+    BadTicket = 30,
+    /// The ticket's protocol version is not the host's.
+    WrongProtocol = 31,
+    /// A LAN ticket came from beyond the link, or to a game that is unlisted or not on the LAN.
+    NotOnLan = 32,
+    /// This server has no live hold with a seat for this player.
+    NoReservation = 33,
+    /// A connection with this player id has not left.
+    AlreadyConnected = 34,
+    /// The server has `max_players` players.
+    Full = 35,
+    /// Too many tickets await their verdicts, in all or from this address.
+    Busy = 36,
+    /// The service could not be asked about the ticket, so the game decides.
+    Unverified = 37,
 }
 
 /// A failure of the list's work in the background.
@@ -111,6 +133,26 @@ impl From<ReasonCode> for musterlist_reason {
             ReasonCode::Refused => Self::Refused,
             ReasonCode::ProbeFailed => Self::ProbeFailed,
             ReasonCode::ServiceTooOld => Self::ServiceTooOld,
+            ReasonCode::NoSeats => Self::NoSeats,
+            ReasonCode::TooManyReservations => Self::TooManyReservations,
+            ReasonCode::PlayerTokensDisabled => Self::PlayerTokensDisabled,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl From<&Denial> for musterlist_reason {
+    fn from(denial: &Denial) -> Self {
+        match denial {
+            Denial::NotConfigured => Self::Invalid,
+            Denial::BadTicket(_) => Self::BadTicket,
+            Denial::WrongProtocol => Self::WrongProtocol,
+            Denial::NotOnLan => Self::NotOnLan,
+            Denial::NoReservation => Self::NoReservation,
+            Denial::AlreadyConnected => Self::AlreadyConnected,
+            Denial::Full => Self::Full,
+            Denial::Busy => Self::Busy,
+            Denial::Unverified(_) => Self::Unverified,
             _ => Self::Other,
         }
     }

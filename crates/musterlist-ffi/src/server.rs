@@ -114,17 +114,17 @@ impl<T> Views<T> {
         })
     }
 
-    fn addresses(&mut self, server: &Server) -> Vec<musterlist_address> {
+    pub(crate) fn addresses(&mut self, addresses: &[SocketAddr]) -> Vec<musterlist_address> {
         let view = |address| musterlist_address { ip: self.ip(address), port: address.port() };
         let end = musterlist_address { ip: ptr::null(), port: 0 };
-        server.addresses().into_iter().map(view).chain([end]).collect()
+        addresses.iter().copied().map(view).chain([end]).collect()
     }
 }
 
 impl Views<musterlist_server> {
     pub(crate) fn server(&mut self, index: usize, server: &Server) -> *const musterlist_server {
         self.row(index, |views| {
-            let addresses = views.addresses(server);
+            let addresses = views.addresses(&server.addresses());
             let musterlist_address { ip, port } = addresses[0];
             let ips = addresses.iter().filter(|other| other.port == port).map(|other| other.ip);
             let beacon = server.lan.as_ref().map_or(ptr::null(), |heard| views.beacon(&heard.info));

@@ -22,7 +22,7 @@ case $linkage in
   static) library=("$build/lib/libmusterlist.a" "-Wl,--gc-sections" -lpthread -ldl -lm) ;;
   shared) library=("-L$build/lib" -lmusterlist "-Wl,-rpath,$build/lib") ;;
 esac
-for source in "$crate"/examples/*.c "$crate"/tests/c/{contract,events,listed,private,stale}.c; do
+for source in "$crate"/examples/*.c "$crate"/tests/c/{contract,events,joining,listed,private,stale}.c; do
   cc -std=c99 "${flags[@]}" "$source" "$crate/tests/c/threads_end.c" "${library[@]}" \
     -o "$(basename "$source" .c)"
 done
@@ -59,6 +59,7 @@ stop() {
 
 "${checked[@]}" ./contract
 "${checked[@]}" ./header
+"${checked[@]}" ./joining
 
 # Both layers find both layers, and the command finds them too.
 start host ./host
@@ -106,5 +107,6 @@ if [[ $build != *-lan ]]; then
   "${checked[@]}" ./listed $MUSTERLIST_URL "$token" "$app"
   official=$("$musterlist" token create demo --tag official --json | jq -r .token)
   "${checked[@]}" ./private $MUSTERLIST_URL "$official" "$app"
+  "${checked[@]}" ./joining $MUSTERLIST_URL "$token" "$app"
 fi
 echo "ok: $(basename "$build"), $linkage"
