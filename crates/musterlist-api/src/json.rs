@@ -12,6 +12,14 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The content of a JSON string. Fails on any other value, and on a lone surrogate.
 pub(crate) fn string(json: &str) -> serde_json::Result<Cow<'_, str>> {
+    // Most strings have no escape, and setting up a parser for each costs more than reading it.
+    let is_plain =
+        |text: &&str| text.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\');
+    if let Some(text) =
+        json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(is_plain)
+    {
+        return Ok(Cow::Borrowed(text));
+    }
     serde_json::from_str::<Text<'_>>(json).map(|text| text.0)
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::c_char;
 
-use musterlist_api::IdentityKey;
+use musterlist_api::{IdentityKey, VerificationMode};
 use musterlist_client::{Description, Meta, Visibility};
 
 use crate::error::{Result, required};
@@ -98,7 +98,9 @@ impl ParsedDescription {
         input::require_known(given.options, known, "description.options")?;
         let has = |option: musterlist_server_option| given.options & option as u32 != 0;
         let public_port = Some(given.public_port).filter(|&port| port != 0 && port != given.port);
-        let verify = text(given.verify, "description.verify")?;
+        let verify =
+            input::checked(text(given.verify, "description.verify")?, "description.verify")?;
+        let url = text(given.websocket_url, "description.websocket_url")?;
         let server = Description {
             // SAFETY: the list is NULL, or ends with NULL.
             meta: unsafe { meta(json, given.meta) }?,
@@ -119,8 +121,8 @@ impl ParsedDescription {
             ttl: Some(given.ttl.into()).filter(|&ttl| ttl != 0),
             unlimited: has(Unlimited),
             locked: has(Locked),
-            verify: input::checked(verify, "description.verify")?,
-            url: text(given.websocket_url, "description.websocket_url")?.map(str::to_owned),
+            verify: verify.or(url.map(|_| VerificationMode::WebSocket)),
+            url: url.map(str::to_owned),
             visibility: if has(Unlisted) { Visibility::Unlisted } else { Visibility::Public },
             seated: BTreeMap::new(),
         };

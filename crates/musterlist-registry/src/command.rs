@@ -19,7 +19,6 @@ use crate::violation::Violation;
 /// A cluster's log holds commands by the position of their variants and fields. So a new variant
 /// goes before `SetRules`, and an old one never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost each heartbeat an allocation")]
 pub enum Command {
     /// Creates or replaces an entry.
     Put {

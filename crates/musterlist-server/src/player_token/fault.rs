@@ -61,3 +61,23 @@ impl TokenFault {
         }
     }
 }
+
+#[test]
+fn the_libraries_get_a_new_token_for_exactly_these_reasons() {
+    use TokenFault::*;
+    let faults = [
+        Malformed,
+        UnsupportedAlg,
+        NoSigningKeys,
+        UnknownKid,
+        BadSignature,
+        MissingClaim,
+        InvalidSub,
+        InvalidClaims,
+        AudienceMismatch,
+        Expired,
+        NotYetValid,
+        LifetimeTooLong,
+    ];
+    assert_eq!(faults.map(TokenFault::reason), reason::BAD_PLAYER_TOKEN);
+}

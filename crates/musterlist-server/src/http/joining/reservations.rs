@@ -25,7 +25,7 @@ use crate::secret::random_uuid;
 use crate::store::LiveApp;
 
 #[derive(utoipa::IntoResponses)]
-#[expect(dead_code, reason = "this only describes the routes")]
+#[expect(dead_code, clippy::large_enum_variant, reason = "this only describes the routes")]
 enum ReserveResponses {
     /// The seats are held, or were by an earlier request with this id or key.
     #[response(status = 200)]

@@ -38,6 +38,7 @@ pub(super) struct Report {
 
 /// A variant is known by its place, so a new one goes last.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly every item is a command")]
 pub(super) enum Item<'a> {
     /// From the next entry on, the log follows this version of the rules.
     Upgrade(u32),

@@ -47,6 +47,7 @@ enum Line {
 /// The lines after the header in format 1.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[expect(clippy::large_enum_variant, reason = "nearly every line is a server")]
 enum Format1Line {
     App {
         public_id: String,
