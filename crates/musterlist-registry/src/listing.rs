@@ -111,7 +111,7 @@ impl Listing {
         let seated = std::mem::take(&mut heartbeat.seated);
         let mut row = heartbeat.into_row(sender.source);
         row.tags = token.map(|token| token.tags.clone()).unwrap_or_default();
-        let digest = digest(body, location, &row);
+        let digest = digest(body, sender, token, rules);
         Ok(Self { row, sender, query_port, verify, visibility, ttl, seated, digest, moved_from })
     }
 
@@ -127,30 +127,42 @@ impl Listing {
 
     /// The life that it is granted by a service whose own is `longest`.
     pub fn life(&self, longest: Duration) -> Duration {
-        self.ttl.map_or(longest, |seconds| longest.min(Duration::from_secs(seconds.into())))
+        granted_life(self.ttl, longest)
     }
 
     /// What the host is told, once it has been given `life`.
     pub fn answer(self, acceptance: Acceptance, life: Duration) -> HeartbeatAnswer {
-        let Acceptance { mode, reachability, previous_address, join_code } = acceptance;
-        let last_probe_error = reachability.error(&self.probe(mode));
+        let probe = self.probe(acceptance.mode);
+        acceptance.answer(self.row.server_id, &probe, life)
+    }
+}
+
+impl Acceptance {
+    /// What the host of `server_id` is told, once its address, which gets `probe`, has been given `life`.
+    pub fn answer(self, server_id: String, probe: &Probe, life: Duration) -> HeartbeatAnswer {
         let expires_in = life.as_secs().try_into().unwrap_or(u32::MAX);
-        let mut answer = HeartbeatAnswer::new(self.row.server_id, self.row.ip, expires_in, mode);
-        answer.verified = reachability.verdict();
-        answer.last_probe_error = last_probe_error;
-        answer.previous_address = previous_address;
-        answer.join_code = join_code;
+        let mut answer = HeartbeatAnswer::new(server_id, probe.target.ip, expires_in, self.mode);
+        answer.verified = self.reachability.verdict();
+        answer.last_probe_error = self.reachability.error(probe);
+        answer.previous_address = self.previous_address;
+        answer.join_code = self.join_code;
         answer
     }
 }
 
+pub(crate) fn granted_life(ttl: Option<u32>, longest: Duration) -> Duration {
+    ttl.map_or(longest, |seconds| longest.min(Duration::from_secs(seconds.into())))
+}
+
 /// The hash has no secret seed, so that every node computes the same. Beside the body it covers
-/// what the token and the rules have made of the row.
-fn digest(body: &[u8], location: Option<&str>, row: &Row) -> u64 {
-    let tags = row.tags.iter().map(String::as_bytes);
-    let parts = [body, location.unwrap_or_default().as_bytes()].into_iter().chain(tags);
-    let digest = parts.fold(row.players.into(), |seed, part| xxh3_64_with_seed(part, seed));
-    digest.max(NO_DIGEST + 1)
+/// all that [`Listing::parse`] takes from the token and the rules.
+pub(crate) fn digest(body: &[u8], sender: Sender, token: Option<&Token>, rules: &Rules) -> u64 {
+    let location = token.and_then(|token| token.location.as_deref()).unwrap_or_default();
+    let tags = token.into_iter().flat_map(|token| &token.tags).map(String::as_bytes);
+    let most_players = rules.app.max_players.unwrap_or(Heartbeat::MAX_COUNT);
+    let seed = if rules.distrusts(sender.is_trusted) { most_players.into() } else { 0 };
+    let parts = [body, location.as_bytes()].into_iter().chain(tags);
+    parts.fold(seed, |seed, part| xxh3_64_with_seed(part, seed)).max(NO_DIGEST + 1)
 }
 
 /// A row's `meta` is raw JSON, which only a JSON reader can read back. So the row travels as a

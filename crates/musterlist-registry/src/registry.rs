@@ -16,7 +16,7 @@ use crate::entry::{Endpoint, Entry};
 use crate::listing::{Acceptance, Listing, NO_DIGEST};
 use crate::moment::Moment;
 use crate::owners::Holder;
-use crate::probe::{DueProbe, Lease, ProbeFailure, Probing, Reachability};
+use crate::probe::{DueProbe, Lease, Probe, ProbeFailure, Probing, Reachability};
 use crate::reservation::{Admission, Arrival, Reservation, SeatRequest};
 use crate::reservations::Reservations;
 use crate::room::Room;
@@ -579,10 +579,11 @@ impl Registry {
         endpoint.is_some_and(|endpoint| endpoint.probing.claim(now).is_some())
     }
 
-    /// Whether `listing` is the stored one, so that a [`Command::Renew`] would do.
-    pub fn holds(&self, listing: &Listing) -> bool {
-        let known = self.table.find(&listing.row.server_id);
-        known.is_some_and(|entry| entry.unchanged_by(listing.sender, listing.digest).is_some())
+    /// If a heartbeat with this sender and digest is the stored one, so that a [`Command::Renew`]
+    /// would do: how its address is probed.
+    pub fn unchanged(&self, server_id: &str, sender: Sender, digest: u64) -> Option<Probe> {
+        let entry = self.table.find(server_id)?;
+        Some(entry.probe(&entry.unchanged_by(sender, digest)?))
     }
 
     /// The mode by which `listing` would be probed, or the rule for which it would be refused.

@@ -70,7 +70,7 @@ fn a_heartbeat_is_unchanged_only_if_the_other_family_has_said_nothing_else_since
     let mut app = TestApp::new(|app| app.verification = VerificationMode::None);
     let [v4, mut v6] = both();
     app.beat(&v4, 0).and(app.beat(&v6, 0)).unwrap();
-    assert!(app.0.holds(&v4) && app.0.holds(&v6));
+    assert!([&v4, &v6].iter().all(|at| app.0.unchanged("a", at.sender, at.digest).is_some()));
     (v6.row.players, v6.digest) = (1, 99);
     app.beat(&v6, 1).unwrap();
     let renew =

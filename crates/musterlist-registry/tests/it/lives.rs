@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use musterlist_api::VerificationMode;
-use musterlist_registry::{Command, Event, Moment, Removal, Reply, Sender};
+use musterlist_registry::{Command, Event, Listing, Moment, Removal, Renewal, Reply, Sender};
 
 use crate::app::{LIFE, TestApp, at, listing, put};
 
@@ -61,4 +61,29 @@ fn a_mass_expiry_goes_in_bounded_steps_that_readers_see_before_any_compaction() 
     });
     assert_eq!(left, [1476, 452, 0]);
     assert!(app.0.index().needs_compaction());
+}
+
+#[test]
+fn a_skimmed_heartbeat_has_the_id_digest_and_life_of_the_parsed_one() {
+    let sender = Sender::at("192.0.2.1".parse().unwrap());
+    let mut digests = Vec::new();
+    for (open, max_players) in [(false, None), (true, None), (true, Some(4))] {
+        let app = TestApp::new(|app| (app.open, app.max_players) = (open, max_players));
+        for fields in [
+            r#""port":7777"#,
+            r#""port":7777.0,"serverId":"","ip":"","ttl":0"#,
+            r#""port":7777,"serverId":"attic","ttl":15.0,"meta":{"serverId":"x","ttl":20}"#,
+            r#""port":7777,"serverId":null,"ip":"::ffff:192.0.2.1","ttl":9999"#,
+            r#""port":1,"ip":"2001:DB8:0::1""#,
+        ] {
+            let body =
+                format!(r#"{{"name":"A","players":9,"maxPlayers":0,"unlimited":true,{fields}}}"#);
+            let parsed = Listing::parse(body.as_bytes(), sender, None, app.0.rules()).unwrap();
+            let skimmed = Renewal::skim(body.as_bytes(), sender, None, app.0.rules(), LIFE);
+            let (digest, life) = (parsed.digest, parsed.life(LIFE));
+            assert_eq!(skimmed, Some(Renewal { server_id: parsed.row.server_id, digest, life }));
+            assert!(!digests.contains(&digest), "other rules make another row");
+            digests.push(digest);
+        }
+    }
 }

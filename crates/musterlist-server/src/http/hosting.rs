@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::HeaderMap;
 use musterlist_api::admin::TokenScope;
@@ -47,8 +46,9 @@ pub(super) async fn heartbeat(
     let (head, body) = request.into_parts();
     let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
     let grant = authorize(&service, &live, token, &caller)?;
-    let listing = read_listing(body, &grant, sender(&head.headers, &grant, &caller)?).await?;
-    service.store.put(&grant, listing).await.map(Json)
+    let sender = sender(&head.headers, &grant, &caller)?;
+    let body = request::read(body, Heartbeat::MAX_BYTES, BODY_TIME).await?;
+    service.store.put(&grant, &body, sender).await.map(Json)
 }
 
 /// Applies the rules of a heartbeat, runs one round of probes, and stores nothing.
@@ -65,7 +65,9 @@ pub(super) async fn check(
     let (live, token) = authenticate(&service, &head.headers, caller.source).await?;
     let grant = authorize(&service, &live, token, &caller)?;
     service.rate_limits.allow_check(caller.source, service.clock.now())?;
-    let listing = read_listing(body, &grant, sender(&head.headers, &grant, &caller)?).await?;
+    let sender = sender(&head.headers, &grant, &caller)?;
+    let body = request::read(body, Heartbeat::MAX_BYTES, BODY_TIME).await?;
+    let listing = Listing::parse(&body, sender, Some(grant.token), grant.rules)?;
     let mode = grant.app.read().await.would_accept(&listing)?;
     let mut reachability = Reachability::new(mode, listing.row.ip);
     if reachability == Reachability::Pending {
@@ -129,9 +131,4 @@ fn authorize<'a>(
 fn sender(headers: &HeaderMap, grant: &Grant<'_>, caller: &Caller) -> Result<Sender, Refusal> {
     let secret = app_token::server_secret(headers)?;
     Ok(Sender { source: caller.source, secret, is_trusted: grant.token.trusted })
-}
-
-async fn read_listing(body: Body, grant: &Grant<'_>, sender: Sender) -> Result<Listing, Refusal> {
-    let body = request::read(body, Heartbeat::MAX_BYTES, BODY_TIME).await?;
-    Ok(Listing::parse(&body, sender, Some(grant.token), grant.rules)?)
 }

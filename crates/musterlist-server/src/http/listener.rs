@@ -23,6 +23,7 @@ use super::bodies::{AnswerBody, DrainedBody};
 use super::connections::{Connection, Connections};
 use super::exchange::Exchange;
 use super::reply::to_json;
+use super::seldom::seldom;
 use super::socket::Socket;
 use crate::refusal::Refusal;
 use crate::start_error::StartError;
@@ -176,7 +177,11 @@ fn spawn(connection: &Arc<Connection>, task: impl Future<Output = ()> + Send + '
                 connection.closing.cancel();
             }
         };
-        connection.closing.run_until_cancelled(metered).await;
+        tokio::select! {
+            biased;
+            () = seldom(connection.closing.cancelled()) => {}
+            () = metered => {}
+        }
     });
 }
 
@@ -229,18 +234,19 @@ async fn serve_http(
         .initial_connection_window_size(RECEIVE_WINDOW)
         .initial_stream_window_size(RECEIVE_WINDOW);
     let mut served = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
-    // All connections would contend for the lock of one token.
-    let stopping = connection.pool.stopping.child_token();
+    let stopping = &connection.pool.stopping;
     let serve = async {
-        if stopping.run_until_cancelled(&mut served).await.is_none() {
-            served.as_mut().graceful_shutdown();
-            _ = (&mut served).await;
+        tokio::select! {
+            biased;
+            _ = &mut served => return,
+            () = seldom(stopping.cancelled()) => served.as_mut().graceful_shutdown(),
         }
+        _ = (&mut served).await;
     };
     let has_unread_answer = tokio::select! {
         biased;
         () = serve => return,
-        has_unread_answer = connection.stalled() => has_unread_answer,
+        has_unread_answer = seldom(connection.stalled()) => has_unread_answer,
     };
     if has_unread_answer {
         return connection.closing.cancel();

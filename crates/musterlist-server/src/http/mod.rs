@@ -21,6 +21,7 @@ mod rate_limits;
 mod reply;
 mod request;
 mod routes;
+mod seldom;
 mod service;
 mod shortcut;
 mod site;

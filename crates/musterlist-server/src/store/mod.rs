@@ -17,7 +17,7 @@ use cluster::{Cluster, Valkey};
 use live::Published;
 pub(crate) use live::{Events, Grant, LiveApp, LiveCatalog};
 use musterlist_api::HeartbeatAnswer;
-use musterlist_registry::{Command, Listing, Moment, Reply, Sender};
+use musterlist_registry::{Command, Listing, Moment, Probe, Renewal, Reply, Sender};
 use single::Single;
 
 use crate::background::off_workers;
@@ -167,24 +167,18 @@ impl Store {
 
 /// Writing. Each of these returns once its change is in force on this node.
 impl Store {
-    /// Stores a heartbeat, and says what its host is to be told.
+    /// Stores the heartbeat in `body`, and says what its host is to be told.
     pub(crate) async fn put(
         &self,
         grant: &Grant<'_>,
-        listing: Listing,
+        body: &[u8],
+        sender: Sender,
     ) -> Result<HeartbeatAnswer, Refusal> {
-        let life = listing.life(self.life);
-        // Most heartbeats change nothing, and then a cluster's log need not carry the row.
-        if matches!(self.backend, Backend::Cluster(_)) && grant.app.read().await.holds(&listing) {
-            let Listing { sender, digest, .. } = listing;
-            let server_id = listing.row.server_id.clone();
-            let renew = Command::Renew { server_id, sender, digest, life };
-            if let Reply::Accepted(acceptance) =
-                self.commit(grant.app, &renew, Some(grant.hash)).await?
-            {
-                return Ok(listing.answer(acceptance, life));
-            }
+        if let Some(answer) = self.renew(grant, body, sender).await? {
+            return Ok(answer);
         }
+        let listing = Listing::parse(body, sender, Some(grant.token), grant.rules)?;
+        let life = listing.life(self.life);
         let put = Command::Put { listing, life, random: rand::random() };
         match (self.commit(grant.app, &put, Some(grant.hash)).await?, put) {
             (Reply::Accepted(acceptance), Command::Put { listing, .. }) => {
@@ -192,6 +186,27 @@ impl Store {
             }
             (reply, _) => unreachable!("a put is accepted or refused, and not {reply:?}"),
         }
+    }
+
+    /// Most heartbeats change nothing. Those need not be parsed, nor a cluster's log carry their row.
+    async fn renew(
+        &self,
+        grant: &Grant<'_>,
+        body: &[u8],
+        sender: Sender,
+    ) -> Result<Option<HeartbeatAnswer>, Refusal> {
+        let skimmed = Renewal::skim(body, sender, Some(grant.token), grant.rules, self.life);
+        let Some(Renewal { server_id, digest, life }) = skimmed else { return Ok(None) };
+        let Some(probe) = grant.app.read().await.unchanged(&server_id, sender, digest) else {
+            return Ok(None);
+        };
+        let renew = Command::Renew { server_id, sender, digest, life };
+        Ok(match (self.commit(grant.app, &renew, Some(grant.hash)).await?, renew) {
+            (Reply::Accepted(acceptance), Command::Renew { server_id, .. }) => {
+                Some(acceptance.answer(server_id, &Probe { mode: acceptance.mode, ..probe }, life))
+            }
+            _ => None,
+        })
     }
 
     /// Removes a server for its host, and says whether there was one.
