@@ -101,6 +101,33 @@ test("a lost answer is asked for again, and holds no seat twice", async () => {
   await assert.rejects(player(app).join({ serverId: "attic" }), { kind: "no-seats" });
 });
 
+test("a join whose every answer is lost gives its seats back", async () => {
+  for (const target of [{ serverId: "attic" }, { quick: new Query() }]) {
+    const app = await running.app([ATTIC]);
+    let calls = 0;
+    const lossy = meddled(async (call) => {
+      const answer = await call();
+      if (++calls <= 4) throw new MusterlistError("unreachable", "lost");
+      return answer;
+    });
+    await assert.rejects(player(app, {}, lossy).join(target, { seats: 3 }), {
+      kind: "unreachable",
+    });
+    const stranger = player(app);
+    await eventually("the seats", () => stranger.join(target).catch(() => {}));
+  }
+});
+
+test("a leader whom the party names has that id, and a target must be one of the three", async () => {
+  const app = await running.app([ATTIC]);
+  const ann = player(app, { playerId: "ann", displayName: null });
+  const joined = await ann.join({ serverId: "attic" }, { seats: 2, playerIds: ["ann", "bo"] });
+  assert.equal((await verify(app, joined)).valid, true);
+  for (const target of [{}, { code: "K7QM-2XWD", serverId: "attic" }]) {
+    await assert.rejects(ann.join(target), TypeError);
+  }
+});
+
 test("a cancelled join ends at once, and gives back the seats that come later", async () => {
   const app = await running.app([ATTIC]);
   const controller = new AbortController();
@@ -123,8 +150,11 @@ test("a cancelled join ends at once, and gives back the seats that come later", 
 test("an anonymous player stays one player, and a refused signed token is replaced once", async () => {
   const app = await running.app([{ serverId: "attic" }], { playerTokens: "both" });
   const anonymous = player(app);
-  await Promise.all([1, 2].map(() => anonymous.join({ serverId: "attic" })));
-  await assert.rejects(anonymous.join({ serverId: "attic" }), { reason: "too_many_reservations" });
+  const hop = () => anonymous.join({ serverId: "attic" });
+  const hops = [await hop(), await hop(), await hop()];
+  assert.equal(new Set(hops.map(({ ticket }) => JSON.parse(ticket).playerId)).size, 1);
+  const verdicts = await Promise.all(hops.map(async (joined) => (await verify(app, joined)).valid));
+  assert.deepEqual(verdicts, [false, true, true], "the third join gave the first hold back");
 
   const { publicKey, privateKey } = generateKeyPairSync("ec", { namedCurve: "P-256" });
   const pem = publicKey.export({ type: "spki", format: "pem" });

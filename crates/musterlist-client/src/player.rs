@@ -10,6 +10,10 @@ use musterlist_api::joining::JoinTicket;
 
 use crate::Error;
 
+/// The service lets a player have this many holds, so no more are worth remembering.
+#[cfg(feature = "list")]
+const MOST_HOLDS: usize = 2;
+
 static OF_PROCESS: LazyLock<Player> = LazyLock::new(Player::another);
 
 /// One player. Clones are the same player, and share their anonymous token.
@@ -24,6 +28,9 @@ pub struct Player {
     /// A token for each app that has been joined.
     #[cfg(feature = "list")]
     anonymous_tokens: Arc<Mutex<Vec<(String, String)>>>,
+    /// The ids of the last holds, oldest first, each with its audience.
+    #[cfg(feature = "list")]
+    holds: Arc<Mutex<Vec<(String, String)>>>,
 }
 
 impl Default for Player {
@@ -42,6 +49,8 @@ impl Player {
             signed_token: None,
             #[cfg(feature = "list")]
             anonymous_tokens: Arc::default(),
+            #[cfg(feature = "list")]
+            holds: Arc::default(),
         }
     }
 
@@ -52,8 +61,8 @@ impl Player {
         Self { signed_token: Some(token.to_owned()), ..self }
     }
 
-    /// Sets the id in the tickets for the LAN and for invitations, which is otherwise random. The
-    /// ticket of a player who reserves always has the id of their token.
+    /// Sets the id in the tickets for the LAN and for invitations, which is otherwise random. A
+    /// player who reserves has the id of their token, unless the party's `player_ids` name this one.
     #[must_use]
     pub fn with_id(self, id: &str) -> Self {
         Self { id: id.to_owned(), ..self }
@@ -105,6 +114,29 @@ impl Player {
         }
         tokens.push((audience.to_owned(), fresh.clone()));
         fresh
+    }
+
+    /// The holds that may still be live, oldest first.
+    pub(crate) fn earlier_holds(&self, audience: &str) -> Vec<String> {
+        let holds = self.holds();
+        holds.iter().filter(|(known, _)| known == audience).map(|(_, id)| id.clone()).collect()
+    }
+
+    pub(crate) fn remember_hold(&self, audience: String, id: &str) {
+        self.forget_hold(id);
+        let mut holds = self.holds();
+        holds.push((audience, id.to_owned()));
+        if holds.len() > MOST_HOLDS {
+            holds.remove(0);
+        }
+    }
+
+    pub(crate) fn forget_hold(&self, id: &str) {
+        self.holds().retain(|(_, known)| known != id);
+    }
+
+    fn holds(&self) -> MutexGuard<'_, Vec<(String, String)>> {
+        self.holds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn anonymous_tokens(&self) -> MutexGuard<'_, Vec<(String, String)>> {

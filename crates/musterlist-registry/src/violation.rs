@@ -42,7 +42,7 @@ pub enum Violation {
     NoSuchServer,
     /// The server has only this many free seats or, in a quick-join, no candidate has enough.
     #[error("{}", match .0 {
-        Some(free) => format!("this server has only {free} free seats"),
+        Some(free) => format!("this server has no room for this party: its free seats are {free}"),
         None => "no server that matches has room for this party".to_owned(),
     })]
     NoSeats(Option<u32>),

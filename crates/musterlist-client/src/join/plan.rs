@@ -34,6 +34,10 @@ pub(super) struct Plan {
     pub(super) ticket: JoinTicket,
     /// Whether the service gives this player tokens.
     pub(super) is_anonymous: bool,
+    /// Whether the party's seats are named, and one of them for the id in the ticket.
+    pub(super) is_named: bool,
+    /// What the player's earlier joins may still hold, oldest first.
+    pub(super) earlier_holds: Vec<String>,
     pub(super) wants_own_ip: bool,
     pub(super) timeout: Duration,
 }
@@ -47,7 +51,10 @@ impl Plan {
         }
         let ticket = config.player.ticket(config.protocol_version);
         ticket.to_json()?;
+        let named = config.party.as_ref().and_then(|party| party.player_ids.as_ref());
         Ok(Self {
+            is_named: named.is_some_and(|ids| ids.contains(&ticket.player_id)),
+            earlier_holds: config.player.earlier_holds(&config.audience()),
             url: config.service.url().to_owned(),
             goal,
             ticket,

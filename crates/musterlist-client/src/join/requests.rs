@@ -28,14 +28,19 @@ impl Perform<Joiner> for JoinConfig {
                 let fresh = service.player_token(app)?.token;
                 Answer::Token(self.player.keep_token(&self.audience(), fresh, refused.as_deref()))
             }
-            Request::Seats { token, request } => Answer::Reserved(Box::new(match &request {
-                SeatRequest::At(server_id, body) => {
-                    service.reserve(app, &token, server_id, body)?
-                }
-                SeatRequest::Anywhere(body) => service.quick_join(app, &token, body)?,
-            })),
+            Request::Seats { token, request } => {
+                let held = match &request {
+                    SeatRequest::At(server_id, body) => {
+                        service.reserve(app, &token, server_id, body)?
+                    }
+                    SeatRequest::Anywhere(body) => service.quick_join(app, &token, body)?,
+                };
+                self.player.remember_hold(self.audience(), &held.reservation_id);
+                Answer::Reserved(Box::new(held))
+            }
             Request::Release { token, id } => {
                 service.release(app, &token, &id)?;
+                self.player.forget_hold(&id);
                 Answer::Released
             }
         })

@@ -391,6 +391,8 @@ const ATTEMPTS = 4;
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 4000;
 const TRANSIENT = ["rate-limited", "unavailable", "unreachable", "timeout"];
+/** The service lets a player have this many holds, so no more are worth remembering. */
+const MOST_HOLDS = 2;
 
 /** One player of one app, who gets seats and tickets. Keep it from join to join. */
 export class Player {
@@ -400,6 +402,8 @@ export class Player {
   #id;
   /** @type {Promise<string> | undefined} */
   #token;
+  /** @type {string[]} The holds that may still be live, oldest first. */
+  #holds = [];
 
   /**
    * @param {Service} service
@@ -407,20 +411,22 @@ export class Player {
    * @param {object} options
    * @param {number} options.protocolVersion The game's own, which its host compares.
    * @param {string} [options.displayName] Up to 32 characters.
-   * @param {string} [options.playerId] The id in the ticket for an invitation; random by default.
+   * @param {string} [options.playerId] The id in the ticket for an invitation, or for a party whose
+   *   `playerIds` name it; random by default.
    * @param {() => string | Promise<string>} [options.token] Gets a signed token from the studio's
    *   login service, at first and when that is refused. By default the player is anonymous.
    */
   constructor(service, app, options) {
-    const { protocolVersion, displayName = "", playerId = `local:${randomId()}` } = options;
+    const { protocolVersion, displayName, playerId } = options;
     if (protocolVersion !== (protocolVersion | 0)) {
       throw new TypeError("protocolVersion must be a 32-bit integer");
     }
-    if ([...displayName].length > 32) throw new RangeError("displayName has over 32 characters");
+    if ([...(displayName ?? "")].length > 32)
+      throw new RangeError("displayName has over 32 characters");
     this.#service = service;
     this.#app = app;
     this.#options = { ...options };
-    this.#id = playerId;
+    this.#id = playerId ?? `local:${randomId()}`;
   }
 
   /**
@@ -434,10 +440,14 @@ export class Player {
     const { path, fields } = await this.#requestFor(target, signal);
     const body = { ...fields, seats, playerIds, context };
     // The request is not cancelled, since only its answer names the hold that must be given back.
-    const reserving = retrying(() => this.#call("POST", path, body), signal);
+    const reserving = retrying(() => this.#reserve(path, body), signal);
     const release = async () => {
-      const id = encodeURIComponent((await reserving).reservationId);
-      await retrying(() => this.#call("DELETE", `reservations/${id}`));
+      // If every answer was lost the seats may be held all the same, and asking again tells.
+      const askAgain = (/** @type {unknown} */ error) => {
+        if (!mayHaveArrived(error)) throw error;
+        return fields.reservationId ? fields : this.#call("POST", path, body);
+      };
+      await this.#release((await reserving.catch(askAgain)).reservationId);
     };
     try {
       const { reservationId, ownerPlayerId, server } = await unlessAborted(reserving, signal);
@@ -447,7 +457,10 @@ export class Player {
       return {
         server,
         addresses: family === "6" ? addressesOf(server).reverse() : addressesOf(server),
-        ticket: this.#ticket(ownerPlayerId, reservationId),
+        ticket: this.#ticket(
+          playerIds?.includes(this.#id) ? this.#id : ownerPlayerId,
+          reservationId,
+        ),
         ...(seats > 1 && { invitation: reservationId + key }),
         release,
       };
@@ -478,8 +491,12 @@ export class Player {
   /**
    * @param {Target} target
    * @param {AbortSignal} [signal]
+   * @returns {Promise<{ path: string, fields: Record<string, unknown> }>}
    */
   async #requestFor(target, signal) {
+    if (["code", "serverId", "quick"].filter((key) => key in target).length !== 1) {
+      throw new TypeError("the target needs exactly one of code, serverId and quick");
+    }
     if ("quick" in target) {
       const fields = { ...quickJoinFields(target.quick), exclude: target.exclude };
       return { path: "quick-join", fields: { ...fields, idempotencyKey: randomId() } };
@@ -490,6 +507,32 @@ export class Player {
     const joinCode = "code" in target ? target.code : undefined;
     const path = `servers/${segment(serverId)}/reservations`;
     return { path, fields: { reservationId: randomId(), joinCode } };
+  }
+
+  /**
+   * @param {string} route
+   * @param {unknown} body
+   * @returns {Promise<any>}
+   */
+  async #reserve(route, body) {
+    try {
+      const held = await this.#call("POST", route, body);
+      this.#holds = [...this.#holds, held.reservationId].slice(-MOST_HOLDS);
+      return held;
+    } catch (error) {
+      // A player who hops from game to game has no more use for the oldest hold.
+      const isCapped = error instanceof MusterlistError && error.reason === "too_many_reservations";
+      const [oldest] = this.#holds;
+      if (!isCapped || !oldest) throw error;
+      await this.#release(oldest);
+      return this.#reserve(route, body);
+    }
+  }
+
+  /** @param {string} id */
+  async #release(id) {
+    this.#holds = this.#holds.filter((held) => held !== id);
+    await retrying(() => this.#call("DELETE", `reservations/${encodeURIComponent(id)}`));
   }
 
   /**
@@ -562,6 +605,11 @@ function quickJoinFields(query) {
     }
   }
   return { filters, latency, maxLatencyMs };
+}
+
+/** Whether the service may have acted on a request that failed so. @param {unknown} error */
+function mayHaveArrived(error) {
+  return !(error instanceof MusterlistError) || TRANSIENT.includes(error.kind);
 }
 
 /** @param {Server} server */

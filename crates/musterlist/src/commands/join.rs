@@ -52,6 +52,9 @@ pub(crate) struct Args {
     /// A name of up to 32 characters, for the ticket
     #[arg(long, value_name = "NAME")]
     display_name: Option<String>,
+    /// The id in the ticket for an invitation, which a hold with named seats needs [default: random]
+    #[arg(long, value_name = "ID", requires = "invitation")]
+    player_id: Option<String>,
     /// A token from the studio's login service [default: a new anonymous one]
     #[arg(long, value_name = "JWT", env = "MUSTERLIST_PLAYER_TOKEN", hide_env_values = true)]
     player_token: Option<String>,
@@ -110,6 +113,7 @@ impl Args {
         let player =
             self.player_token.as_deref().into_iter().fold(Player::default(), Player::signed);
         let player = self.display_name.as_deref().into_iter().fold(player, Player::named);
+        let player = self.player_id.as_deref().into_iter().fold(player, Player::with_id);
         let mut config =
             JoinConfig::new(&self.connection.service()?, &self.app, self.protocol_version)
                 .seats(self.seats)

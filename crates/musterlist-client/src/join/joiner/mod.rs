@@ -300,7 +300,7 @@ impl Joiner {
         };
         let invitation = Invitation { reservation_id: held.reservation_id.clone(), server };
         // One seat of a player's hold is kept for the id in their token.
-        if let Some(owner) = held.owner_player_id {
+        if let Some(owner) = held.owner_player_id.filter(|_| !self.plan.is_named) {
             self.plan.ticket.player_id = owner;
         }
         self.server_id = Some(held.server_id);
@@ -340,6 +340,13 @@ impl Joiner {
                 self.refused_token = self.token.take();
                 self.hold = Hold::None;
                 self.round += 1;
+            }
+            // A player who hops from game to game has no more use for the oldest hold.
+            Purpose::Seats
+                if error.reason_code() == ReasonCode::TooManyReservations
+                    && !self.plan.earlier_holds.is_empty() =>
+            {
+                self.hold = Hold::Known(self.plan.earlier_holds.remove(0));
             }
             _ => self.fail(error),
         }

@@ -286,3 +286,28 @@ fn the_players_own_address_is_waited_for_only_a_second() {
     sim.run(secs(100));
     assert_eq!((sim.events[0].0, found(&sim).own_ip), (ROUND_TRIP + secs(1), None));
 }
+
+#[test]
+fn at_the_cap_earlier_holds_are_given_back_one_by_one() {
+    let config = config();
+    for id in ["forgotten", "first", "second"] {
+        config.player.remember_hold(config.audience(), id);
+    }
+    let capped =
+        |times| (0..times).map(|_| refuses(409, Some(reason::TOO_MANY_RESERVATIONS))).collect();
+    let sim = ran(by_id(), config.clone(), capped(1));
+    assert_eq!(log(&sim), ["seats old n-0", "release first", "seats old n-0"]);
+    assert!(found(&sim).ticket.is_some());
+    assert_eq!(failure(&ran(by_id(), config, capped(3))), ReasonCode::TooManyReservations);
+}
+
+#[test]
+fn a_leader_whom_the_party_names_has_that_id_in_the_ticket() {
+    for (named, expected) in [("me", "me"), ("another", "anon:old")] {
+        let mut config = config();
+        config.party.as_mut().unwrap().player_ids = Some(vec![named.into()]);
+        let sim = ran(by_id(), config, vec![]);
+        let ticket = JoinTicket::parse(found(&sim).ticket.as_ref().unwrap().as_bytes()).unwrap();
+        assert_eq!(ticket.player_id, expected);
+    }
+}

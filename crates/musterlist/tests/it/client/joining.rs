@@ -177,9 +177,15 @@ fn one_player_stays_one_player_and_can_try_server_after_server() {
 
     let again =
         || join(JoinTarget::Server("a".into()), JoinConfig::new(&world.service(), world.id(), 1));
-    let [first, second] = [(); 2].map(|()| JoinTicket::parse(ticket(&again().unwrap())).unwrap());
-    assert_eq!(first.player_id, second.player_id);
-    assert_eq!(again(), Err(ReasonCode::TooManyReservations));
+    // A player may have two holds, so the later joins give the earlier ones back.
+    let [first, .., last] = [(); 4].map(|()| JoinTicket::parse(ticket(&again().unwrap())).unwrap());
+    assert_eq!(first.player_id, last.player_id);
+    world.served.json("app set game --max-seats-per-address 2");
+    let neighbour = JoinConfig::new(&world.service(), world.id(), 1).player(Player::another());
+    assert_eq!(
+        join(JoinTarget::Server("b".into()), neighbour),
+        Err(ReasonCode::TooManyReservations)
+    );
     world.served.json("app set game --player-tokens off");
     assert_eq!(again(), Err(ReasonCode::PlayerTokensDisabled));
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use musterlist_client::ReasonCode;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
@@ -38,8 +39,24 @@ fn send(served: &Served, token: &str, body: &Value) -> Result<Value, musterlist_
     served.heartbeat(&json!({"token": read_json("tokens.json")[token]}), body)
 }
 
+/// The export of format 1, with each later setting at the value that keeps an old app as it was.
+fn expected_export() -> Value {
+    let add = |object: &mut Value, fields: Value| {
+        object.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    };
+    let mut export = read_json("export.json");
+    for app in export["apps"].as_array_mut().unwrap() {
+        add(app, json!({"otherVerifications": [], "maxPlayers": null, "playerTokens": "off"}));
+        add(app, json!({"playerKeys": [], "maxSeatsPerAddress": 32}));
+        for token in app["tokens"].as_array_mut().unwrap() {
+            add(token, json!({"scope": "heartbeat", "trusted": false, "tags": [], "label": null}));
+        }
+    }
+    export
+}
+
 fn expect_the_catalog(served: &Served) {
-    assert_eq!(served.json("export"), read_json("export.json"));
+    assert_eq!(served.json("export"), expected_export());
     let at = |ip: &str| json!({"name": "a", "ip": ip, "port": 1, "players": 0, "maxPlayers": 0});
     send(served, "located", &at("198.51.100.1")).unwrap();
     let found =
@@ -125,7 +142,7 @@ fn expect_the_servers(served: &Served) {
 
     let mut theft = beat(1);
     theft["serverId"] = "mine".into();
-    assert!(send(served, "open", &theft).unwrap_err().to_string().contains("another address"));
+    assert_eq!(send(served, "open", &theft).unwrap_err().reason_code(), ReasonCode::NotOwner);
 }
 
 #[test]
