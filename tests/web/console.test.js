@@ -46,7 +46,7 @@ test("an app goes from creation to a listed server to a revoked token", async (t
   await page.getByLabel("Verification").selectOption("none");
   await page.getByLabel("Players host their own servers").check();
   await submit(page, "Create app", { Name: "Skyfall" });
-  await see(page.getByRole("alert"), "Verification must be udp-echo, enet or a2s");
+  await see(page.getByRole("alert"), "Verification must be udp-echo, enet, a2s or websocket");
   await checkAccessibility(page);
   await page.getByLabel("Players host their own servers").uncheck();
   await submit(page, "Create app");
