@@ -1,5 +1,7 @@
 //! The state machine, with every rule that depends on what is live.
 
+pub(crate) mod restorer;
+
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU16;
 use std::ops::Bound;
@@ -66,7 +68,13 @@ impl Registry {
     /// An app with no servers.
     pub fn new(rules: Rules) -> Self {
         let state = RegistryState { is_open: rules.app.open, ..RegistryState::new(Moment(0)) };
-        Restorer::new(rules, state).finish()
+        Self::empty(rules, state)
+    }
+
+    fn empty(rules: Rules, state: RegistryState) -> Self {
+        let mut table = Table::default();
+        table.reset_owners(state.open_since());
+        Self { rules, state, table, reservations: Reservations::default(), events: Vec::new() }
     }
 
     /// Makes the change that `command` asks for at the time `now`, unless that breaks a rule.
@@ -682,59 +690,5 @@ impl Registry {
     pub fn end_snapshot(&mut self) {
         self.table.end_snapshot();
         self.reservations.end_snapshot();
-    }
-}
-
-/// Builds a registry from a snapshot.
-pub struct Restorer(Registry);
-
-impl Restorer {
-    /// Starts from a snapshot's first part. If `rules` may be newer than the snapshot, apply
-    /// [`Command::SetRules`] to the finished registry.
-    pub fn new(rules: Rules, state: RegistryState) -> Self {
-        let mut table = Table::default();
-        table.reset_owners(state.open_since());
-        Self(Registry {
-            rules,
-            state,
-            table,
-            reservations: Reservations::default(),
-            events: Vec::new(),
-        })
-    }
-
-    /// Adds one of the snapshot's entries.
-    pub fn add(&mut self, saved: SavedEntry) {
-        let (row, entry) = saved.into_parts();
-        self.0.table.put(None, &row, entry);
-    }
-
-    /// Adds one of the snapshot's reservations, once all of its entries have been added.
-    pub fn add_reservation(&mut self, reservation: Reservation) {
-        self.0.reservations.restore(reservation, &mut self.0.table);
-    }
-
-    /// Adds a server from a store that kept only its last heartbeat, and what probes by `mode` had
-    /// shown.
-    pub fn add_listing(
-        &mut self,
-        listing: &Listing,
-        heard_at: Moment,
-        life: Duration,
-        mode: VerificationMode,
-        reachability: Reachability,
-    ) {
-        let registry = &mut self.0;
-        let mut endpoint = registry.new_endpoint(listing, mode, heard_at + life);
-        // The digest is as good as a random number for spreading the rounds.
-        endpoint.probing = Probing::spread(reachability, registry.state.now, listing.digest as u16);
-        let number = registry.next_entry_number();
-        let entry = Entry::new(number, listing, mode, endpoint, heard_at, registry.state.revision);
-        registry.table.put(None, &listing.row, entry);
-    }
-
-    /// The registry, once every entry has been added.
-    pub fn finish(self) -> Registry {
-        self.0
     }
 }
