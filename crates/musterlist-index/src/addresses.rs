@@ -7,16 +7,31 @@ use std::net::IpAddr;
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Family, Row};
 
+/// The hash of an IP address, a port and a row. The hash takes half of what an address would.
+/// It has 64 bits and a secret key, so nobody can make two addresses share one.
+type Place = (u64, u16, u32);
+
 #[derive(Default)]
 pub(crate) struct Addresses {
-    /// The hash of an IP address, a port and a row. The hash takes half of what an address would.
-    /// It has 64 bits and a secret key, so nobody can make two addresses share one.
-    places: BTreeSet<(u64, u16, u32)>,
+    places: BTreeSet<Place>,
+    /// While a list is loaded, the new places wait here, since sorting them once is far quicker.
+    backlog: Option<Vec<Place>>,
     hasher: RandomState,
     by_family: [FixedBitSet; 2],
 }
 
 impl Addresses {
+    /// Only new rows may come between this and [`finish_loading`](Self::finish_loading).
+    pub(crate) fn begin_loading(&mut self) {
+        self.backlog.get_or_insert_default();
+    }
+
+    pub(crate) fn finish_loading(&mut self) {
+        if let Some(backlog) = self.backlog.take() {
+            self.places.append(&mut BTreeSet::from_iter(backlog));
+        }
+    }
+
     /// Follows a change of one row.
     pub(crate) fn change(&mut self, row_id: u32, old: Option<&Row>, new: Option<&Row>) {
         let addresses = |row| Option::into_iter(row).flat_map(Row::all_addresses);
@@ -28,7 +43,11 @@ impl Addresses {
             self.by_family[Family::of(address.ip()) as usize].remove(row_id as usize);
         }
         for address in addresses(new) {
-            self.places.insert((self.hasher.hash_one(address.ip()), address.port(), row_id));
+            let place = (self.hasher.hash_one(address.ip()), address.port(), row_id);
+            match &mut self.backlog {
+                Some(backlog) => backlog.push(place),
+                None => _ = self.places.insert(place),
+            }
             self.by_family[Family::of(address.ip()) as usize].grow_and_insert(row_id as usize);
         }
     }

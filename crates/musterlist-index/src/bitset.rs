@@ -1,9 +1,16 @@
-//! The passes over a bitset that most queries make.
+//! Changing one row of a bitset, and the passes over one that most queries make.
 //!
 //! Some are much faster with instructions that not every processor has, so those are asked for.
 
 use fixedbitset::FixedBitSet;
 use multiversion::multiversion;
+
+/// Adds a row or drops it. A bitset that is too short grows by whole blocks, and so seldom has to.
+#[inline]
+pub(crate) fn set_row(rows: &mut FixedBitSet, row_id: u32, present: bool) {
+    rows.grow((row_id as usize + 1).next_multiple_of(usize::BITS as usize));
+    rows.set(row_id as usize, present);
+}
 
 /// Keeps those of `rows` that are in `others`.
 pub(crate) fn intersect(rows: &mut FixedBitSet, others: &FixedBitSet) {
@@ -21,6 +28,15 @@ pub(crate) fn unite(rows: &mut FixedBitSet, others: &FixedBitSet) {
     rows.grow(others.len());
     for (block, other) in rows.as_mut_slice().iter_mut().zip(others.as_slice()) {
         *block |= other;
+    }
+}
+
+/// Adds those of `others` that `rows` lacks, and drops those that it has.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+pub(crate) fn toggle(rows: &mut FixedBitSet, others: &FixedBitSet) {
+    rows.grow(others.len());
+    for (block, other) in rows.as_mut_slice().iter_mut().zip(others.as_slice()) {
+        *block ^= other;
     }
 }
 

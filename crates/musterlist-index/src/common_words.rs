@@ -10,6 +10,8 @@ use std::ops::RangeInclusive;
 
 use fixedbitset::FixedBitSet;
 
+use crate::bitset::set_row;
+
 const MOST_WORDS: usize = 128;
 const WORD_BYTES: RangeInclusive<usize> = 3..=32;
 /// A word is common once this many names have it, and one in `LEAST_SHARE`.
@@ -50,7 +52,7 @@ impl CommonWords {
             }
             if let Some(rows) = self.words.get_mut(word) {
                 rows.len += usize::from(!rows.row_ids.contains(row_id as usize));
-                rows.row_ids.grow_and_insert(row_id as usize);
+                set_row(&mut rows.row_ids, row_id, true);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use fixedbitset::FixedBitSet;
 
-use crate::bitset::intersect;
+use crate::bitset::{intersect, set_row};
 
 /// Parties up to this size are common enough to have a bitset each.
 const LARGEST_PARTY: usize = 8;
@@ -28,8 +28,7 @@ impl FreeSlots {
         let old = std::mem::replace(&mut self.counts[position], free);
         let between = old.min(free) as usize..old.max(free) as usize;
         for rows in self.more_than.iter_mut().take(between.end).skip(between.start) {
-            rows.grow(position + 1);
-            rows.set(position, free > old);
+            set_row(rows, row_id, free > old);
         }
     }
 

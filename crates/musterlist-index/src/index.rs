@@ -68,10 +68,30 @@ impl Default for Index {
 
 /// Writes.
 impl Index {
+    /// An empty index that takes many new servers more quickly, as it sorts them only at the end.
+    /// Until [`finish_loading`](Self::finish_loading), it may be given servers and free seats, and
+    /// asked for single rows, but nothing else.
+    pub fn loading() -> Self {
+        let mut index = Self::default();
+        index.store.addresses.begin_loading();
+        index.listed.begin_loading();
+        index.hidden.begin_loading();
+        index
+    }
+
+    /// Sorts in what has been [loaded](Self::loading), which takes a while for a large fleet.
+    pub fn finish_loading(&mut self) {
+        self.store.addresses.finish_loading();
+        self.listed.finish_loading(&self.store);
+        self.hidden.finish_loading(&self.store);
+    }
+
     /// Adds or replaces a server.
     pub fn put(&mut self, row: &Row, listed: bool, updated_at: u64) -> RowId {
         let known = self.store.find(&row.server_id);
         if let Some(row_id) = known {
+            // The old values can be taken out only once they are in their columns.
+            self.finish_loading();
             self.uncount(row_id);
             self.marks.set(row_id, None);
         }

@@ -32,6 +32,7 @@ mod names;
 mod needle;
 mod pager;
 mod partition;
+mod prefetch;
 mod row_list;
 mod row_store;
 mod seating_order;
@@ -43,5 +44,6 @@ mod unindexed;
 
 pub use index::{Counts, Index, Scope};
 pub use pager::{RowId, Selection};
+pub use prefetch::prefetch;
 pub use row_store::RenderedRow;
 pub use slow_query::SlowQuery;

@@ -2,6 +2,8 @@
 
 use fixedbitset::FixedBitSet;
 
+use crate::bitset::set_row;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mark {
     /// The server has gone.
@@ -58,8 +60,7 @@ impl Marks {
         }
         let sets = [(&mut self.removed, Mark::Removed), (&mut self.misplaced, Mark::Misplaced)];
         for (rows, kind) in sets {
-            rows.grow(row_id as usize + 1);
-            rows.set(row_id as usize, mark == Some(kind));
+            set_row(rows, row_id, mark == Some(kind));
         }
         if self.is_empty() {
             self.stack = Vec::new();

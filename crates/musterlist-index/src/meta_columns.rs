@@ -27,16 +27,21 @@ const FEW_KEYS: usize = 64;
 /// What a key takes in the map of keys, beside its text.
 const KEY_BYTES: usize = 160;
 
+/// Keys, by how many rows have them.
+type Ranking = BTreeSet<(Reverse<usize>, Arc<str>)>;
+
 /// The columns of all meta keys in one partition.
 pub(crate) struct MetaColumns {
     keys: BTreeMap<Arc<str>, MetaColumn>,
     /// The keys that have a facet, commonest first.
-    facets: BTreeSet<(Reverse<usize>, Arc<str>)>,
+    facets: Ranking,
     unindexed: Unindexed,
     /// About how much memory `keys` takes.
     bytes: usize,
     /// How much it may take for each row that the index has room for.
     bytes_a_row: usize,
+    /// Whether large columns hold their new values back.
+    pub(crate) is_loading: bool,
 }
 
 /// The values of one meta key.
@@ -62,6 +67,25 @@ pub(crate) struct KeyChange<'a> {
     pub(crate) new: Option<&'a MetaValue<'a>>,
     /// How many keys the row has afterwards.
     pub(crate) key_count: usize,
+}
+
+impl NamedColumn {
+    /// Changes the column, and with it its size and its place among the `facets`.
+    fn change(&mut self, facets: &mut Ranking, store: &RowStore, change: impl FnOnce(&mut Column)) {
+        let facet_rank = |column: &Column| column.has_facet().then_some(Reverse(column.len()));
+        let old_rank = facet_rank(&self.column);
+        change(&mut self.column);
+        let new_rank = facet_rank(&self.column);
+        if old_rank != new_rank {
+            if let Some(rank) = old_rank {
+                facets.remove(&(rank, self.name.clone()));
+            }
+            if let Some(rank) = new_rank {
+                facets.insert((rank, self.name.clone()));
+            }
+        }
+        self.bytes = self.column.bytes(store.capacity());
+    }
 }
 
 impl MetaColumn {
@@ -118,6 +142,19 @@ impl MetaColumns {
             unindexed: Unindexed::default(),
             bytes: 0,
             bytes_a_row,
+            is_loading: false,
+        }
+    }
+
+    /// Has the columns insert what they have held back, and hold back no more.
+    pub(crate) fn finish_loading(&mut self, store: &RowStore) {
+        self.is_loading = false;
+        for key in self.keys.values_mut() {
+            if let MetaColumn::Indexed(named) = key {
+                self.bytes -= named.bytes;
+                named.change(&mut self.facets, store, |column| column.catch_up(store));
+                self.bytes += named.bytes;
+            }
         }
     }
 
@@ -130,6 +167,10 @@ impl MetaColumns {
             old = None;
         }
         let budget = FREE_BYTES + self.bytes_a_row * store.capacity();
+        // What is held back is counted at its worst, and no value may be left out for that.
+        if self.is_loading && self.bytes > budget / 2 {
+            self.finish_loading(store);
+        }
         let is_full = self.bytes > if key_count <= FEW_KEYS { budget } else { budget / 2 };
         let is_cheap = |value: Comparable<'_>| {
             key_count <= FEW_KEYS && self.column(name, store).is_shared(value)
@@ -174,28 +215,19 @@ impl MetaColumns {
                 MetaColumn::Indexed(Box::new(NamedColumn { name: name.into(), column, bytes: 0 }));
         }
         let MetaColumn::Indexed(named) = key else { return };
-        let NamedColumn { name: shared_name, column, bytes } = &mut **named;
-
-        let facet_rank = |column: &Column| column.has_facet().then_some(Reverse(column.len()));
-        let old_rank = facet_rank(column);
-        if let Some(old) = old {
-            with_comparable(old, |value| column.remove(row_id, value, store));
+        if self.is_loading {
+            named.column.defer_if_large();
         }
-        if let Some(new) = new {
-            let is_shown = !name.is_empty() && fits_facet(name) && fits_facet(new.text());
-            let spelling = is_shown.then(|| new.text());
-            with_comparable(new, |value| column.insert(row_id, value, spelling, store));
-        }
-        let new_rank = facet_rank(column);
-        if old_rank != new_rank {
-            if let Some(rank) = old_rank {
-                self.facets.remove(&(rank, shared_name.clone()));
+        named.change(&mut self.facets, store, |column| {
+            if let Some(old) = old {
+                with_comparable(old, |value| column.remove(row_id, value, store));
             }
-            if let Some(rank) = new_rank {
-                self.facets.insert((rank, shared_name.clone()));
+            if let Some(new) = new {
+                let is_shown = !name.is_empty() && fits_facet(name) && fits_facet(new.text());
+                let spelling = is_shown.then(|| new.text());
+                with_comparable(new, |value| column.insert(row_id, value, spelling, store));
             }
-        }
-        *bytes = column.bytes(store.capacity());
+        });
         self.bytes += key.bytes(name);
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Folded, loose_form};
 
-use crate::bitset::{count_ones, intersect_blocks, subtract_blocks};
+use crate::bitset::{count_ones, intersect_blocks, set_row, subtract_blocks};
 use crate::common_words::CommonWords;
 use crate::needle::Needle;
 use crate::texts::Texts;
@@ -70,8 +70,7 @@ impl NameIndex {
         let differs = *folded != loose;
         self.folded.texts.set(row_id, &folded);
         self.loose.texts.set(row_id, if differs { &loose } else { "" });
-        self.has_own_loose_form.grow(row_id as usize + 1);
-        self.has_own_loose_form.set(row_id as usize, differs);
+        set_row(&mut self.has_own_loose_form, row_id, differs);
         if !self.buckets.is_empty() {
             self.set_indexed(row_id, true);
         } else if row_id == TRIGRAM_THRESHOLD {
@@ -98,8 +97,7 @@ impl NameIndex {
             for hash in trigrams(name) {
                 let bucket = &mut self.buckets[hash];
                 if bucket.row_ids.contains(row_id as usize) != present {
-                    bucket.row_ids.grow(row_id as usize + 1);
-                    bucket.row_ids.set(row_id as usize, present);
+                    set_row(&mut bucket.row_ids, row_id, present);
                     bucket.len = if present { bucket.len + 1 } else { bucket.len - 1 };
                 }
             }
@@ -122,11 +120,7 @@ impl NameIndex {
         for &sought in sought {
             let needle = Needle::new(sought.text());
             for (texts, unconfirmed) in self.unconfirmed(sought, rows, first) {
-                for ((block, bits), unread) in (first..).zip(&mut *rows).zip(unconfirmed) {
-                    if unread != 0 {
-                        *bits ^= unread ^ texts.matching(&needle, block, unread);
-                    }
-                }
+                texts.drop_lacking(&needle, first, &unconfirmed, rows);
             }
         }
     }
@@ -161,7 +155,7 @@ impl NameIndex {
         first: usize,
     ) -> Vec<(&Texts, Vec<usize>)> {
         let mut by_form = vec![(&self.folded, rows.to_vec())];
-        if let Sought::Loose(_) = sought {
+        if matches!(sought, Sought::Loose(_)) && !self.has_own_loose_form.is_clear() {
             let differing = blocks_from(&self.has_own_loose_form, first);
             subtract_blocks(&mut by_form[0].1, differing);
             let mut with_own_form = rows.to_vec();

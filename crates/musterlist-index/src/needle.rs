@@ -17,6 +17,9 @@ pub(crate) struct Needle<'a> {
 }
 
 impl<'a> Needle<'a> {
+    /// How far past its span a search may read.
+    pub(crate) const OVERREAD: usize = LANES - 1;
+
     pub(crate) fn new(needle: &'a str) -> Self {
         let splats = if needle.len() <= 2 * LANES {
             needle.bytes().map(u8x16::splat).collect()

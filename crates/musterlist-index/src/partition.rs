@@ -25,6 +25,7 @@ pub(crate) struct Partition {
     pub(crate) meta: MetaColumns,
     /// Made by the first quick-join that needs it, and then kept up to date.
     seating_order: OnceLock<SeatingOrder>,
+    is_loading: bool,
 }
 
 /// A row, and when it was reported.
@@ -64,6 +65,7 @@ impl Partition {
             locations: Column::default(),
             meta: MetaColumns::new(meta_bytes_a_row),
             seating_order: OnceLock::new(),
+            is_loading: false,
         }
     }
 
@@ -77,6 +79,20 @@ impl Partition {
 
     pub(crate) fn seating_order(&self, store: &RowStore) -> &SeatingOrder {
         self.seating_order.get_or_init(|| SeatingOrder::new(&self.by_id, store))
+    }
+
+    /// Lets the columns hold back the values of new rows, until [`finish_loading`](Self::finish_loading).
+    pub(crate) fn begin_loading(&mut self) {
+        self.is_loading = true;
+        self.meta.is_loading = true;
+    }
+
+    pub(crate) fn finish_loading(&mut self, store: &RowStore) {
+        if std::mem::take(&mut self.is_loading) {
+            self.names.catch_up(store);
+            self.updated_at.catch_up(store);
+            self.meta.finish_loading(store);
+        }
     }
 
     /// Adds, updates or removes a server, touching only the columns in which it differs.
@@ -95,6 +111,10 @@ impl Partition {
         } else if new.is_none() {
             self.members.remove(row_id as usize);
             self.by_id.remove(row_id, &store.id_order);
+        }
+        if self.is_loading {
+            self.names.defer_if_large();
+            self.updated_at.defer_if_large();
         }
         let reports = Change { old, new };
         let times = reports.map(|report| report.updated_at);

@@ -2,16 +2,24 @@
 
 use std::ops::Range;
 
+use smallvec::{SmallVec, smallvec};
+
 const MAX_CHUNK: usize = 256;
 /// The most by which a new last key follows the one before it. If each took half of what is left,
 /// ids that arrive in order would use up the keys in 64 steps.
 const LAST_STEP: u64 = 1 << 40;
 
+/// A run of a list's row ids.
+pub(crate) type RowChunk = SmallVec<[u32; 6]>;
+
 /// A sorted list in chunks, so that a change moves little and an offset skips much.
+///
+/// A column may have thousands of short lists, and a query reads hundreds of them. So a short list lies
+/// in this struct itself, where reading it follows no pointer.
 #[derive(Clone, Default)]
 pub(crate) struct RowList {
     /// No chunk is empty.
-    chunks: Vec<Vec<u32>>,
+    chunks: SmallVec<[RowChunk; 1]>,
     len: usize,
 }
 
@@ -32,7 +40,7 @@ impl RowList {
         self.len
     }
 
-    pub(crate) fn chunks(&self) -> &[Vec<u32>] {
+    pub(crate) fn chunks(&self) -> &[RowChunk] {
         &self.chunks
     }
 
@@ -52,7 +60,7 @@ impl RowList {
     pub(crate) fn up_to(&self, end: Position) -> impl Iterator<Item = &[u32]> {
         let Position { chunk, index } = end;
         let part = self.chunks.get(chunk).map(|chunk| &chunk[..index]);
-        self.chunks[..chunk].iter().map(Vec::as_slice).chain(part)
+        self.chunks[..chunk].iter().map(RowChunk::as_slice).chain(part)
     }
 
     /// The row ids from `start` on.
@@ -62,49 +70,60 @@ impl RowList {
 
     /// Adds a row that comes after all the others.
     pub(crate) fn push(&mut self, row_id: u32) {
-        let chunk = self.chunks.len().saturating_sub(1);
-        let index = self.chunks.last().map_or(0, Vec::len);
-        self.insert_at(Position { chunk, index }, row_id);
+        self.insert_at(self.end(), row_id);
+    }
+
+    fn end(&self) -> Position {
+        let index = self.chunks.last().map_or(0, RowChunk::len);
+        Position { chunk: self.chunks.len().saturating_sub(1), index }
+    }
+
+    /// The end, if all rows come `before` a new one. A saved list comes mostly in the order of its
+    /// ids, so loading it seldom needs a search.
+    fn end_if_all(&self, before: impl Fn(u32) -> bool) -> Option<Position> {
+        self.iter().next_back().is_none_or(before).then(|| self.end())
     }
 
     pub(crate) fn insert(&mut self, row_id: u32, id_order: &IdOrder) {
-        // A saved list comes mostly in the order of its ids, so loading it seldom needs a search.
-        let last = self.chunks.last().and_then(|chunk| chunk.last());
-        if last.is_some_and(|&last| id_order.key(last) < id_order.key(row_id)) {
-            return self.push(row_id);
-        }
-        self.insert_at(self.position_of(row_id, id_order), row_id);
+        let end = self.end_if_all(|last| id_order.key(last) < id_order.key(row_id));
+        self.insert_at(end.unwrap_or_else(|| self.position_of(row_id, id_order)), row_id);
     }
 
     pub(crate) fn remove(&mut self, row_id: u32, id_order: &IdOrder) {
-        let Position { chunk: at, index } = self.position_of(row_id, id_order);
-        let removed = self.chunks[at].remove(index);
-        debug_assert_eq!(removed, row_id);
+        let at = self.chunk_of(row_id, id_order);
+        // Reading the chunk through is quicker than looking up a few of its keys.
+        let index = self.chunks[at].iter().position(|&other| other == row_id);
+        self.chunks[at].remove(index.expect("the row is in the list"));
         self.len -= 1;
         let left = self.chunks[at].len();
         if left == 0 || (at > 0 && self.chunks[at - 1].len() + left <= MAX_CHUNK / 2) {
             // Chunks merge only up to half the maximum, so the next insertion cannot split them.
             let rest = self.chunks.remove(at);
             if at > 0 {
-                self.chunks[at - 1].extend(&rest);
+                self.chunks[at - 1].extend_from_slice(&rest);
             }
         } else if left * 4 < self.chunks[at].capacity() {
-            self.chunks[at].shrink_to(left * 2);
+            self.chunks[at].grow(left * 2);
         }
     }
 
     pub(crate) fn contains(&self, row_id: u32, id_order: &IdOrder) -> bool {
-        let Position { chunk, index } = self.position_of(row_id, id_order);
-        self.chunks.get(chunk).and_then(|chunk| chunk.get(index)) == Some(&row_id)
+        self.chunks
+            .get(self.chunk_of(row_id, id_order))
+            .is_some_and(|chunk| chunk.contains(&row_id))
     }
 
     /// As [`seek`](Self::seek), where nearly every comparison waits for memory.
     fn position_of(&self, row_id: u32, id_order: &IdOrder) -> Position {
-        let key = id_order.key(row_id);
-        let before = |&other: &u32| id_order.key(other) < key;
-        let Some((_, others)) = self.chunks.split_last() else { return Position::START };
-        let chunk = count_before(others, |chunk| before(&chunk[chunk.len() - 1]));
-        Position { chunk, index: count_before(&self.chunks[chunk], before) }
+        let (key, chunk) = (id_order.key(row_id), self.chunk_of(row_id, id_order));
+        let Some(row_ids) = self.chunks.get(chunk) else { return Position::START };
+        Position { chunk, index: count_before(row_ids, |&other| id_order.key(other) < key) }
+    }
+
+    /// The chunk in which `row_id` is, or belongs.
+    fn chunk_of(&self, row_id: u32, id_order: &IdOrder) -> usize {
+        let others = &self.chunks[..self.chunks.len().saturating_sub(1)];
+        count_before(others, |chunk| id_order.key(chunk[chunk.len() - 1]) < id_order.key(row_id))
     }
 
     /// Inserts `row_id` and returns where it ends up, which differs if its chunk had to split.
@@ -112,14 +131,19 @@ impl RowList {
         let Position { chunk: at, index } = position;
         self.len += 1;
         let Some(chunk) = self.chunks.get_mut(at) else {
-            self.chunks = vec![vec![row_id]];
+            self.chunks = smallvec![smallvec![row_id]];
             return Position::START;
         };
+        if chunk.len() == chunk.capacity() {
+            // Growing by a quarter wastes less than doubling, and a chunk is cheap to move.
+            chunk.reserve_exact(chunk.len() / 4 + 6);
+        }
         chunk.insert(index, row_id);
         if chunk.len() < MAX_CHUNK {
             return position;
         }
-        let upper = chunk.split_off(MAX_CHUNK / 2);
+        let upper = RowChunk::from_slice(&chunk[MAX_CHUNK / 2..]);
+        chunk.truncate(MAX_CHUNK / 2);
         chunk.shrink_to_fit();
         self.chunks.insert(at + 1, upper);
         Position { chunk: at + index / (MAX_CHUNK / 2), index: index % (MAX_CHUNK / 2) }
@@ -164,7 +188,8 @@ impl IdOrder {
     /// Gives `row_id` a key, given which of the other rows come `before` it.
     pub(crate) fn insert(&mut self, row_id: u32, before: impl Fn(u32) -> bool) {
         self.keys.resize(self.keys.len().max(row_id as usize + 1), 0);
-        let Position { chunk: at, index } = self.order.insert_at(self.order.seek(before), row_id);
+        let position = self.order.end_if_all(&before).unwrap_or_else(|| self.order.seek(before));
+        let Position { chunk: at, index } = self.order.insert_at(position, row_id);
         let chunk = &self.order.chunks[at];
         let outer = self.key_range(at..at + 1);
         let low = chunk[..index].last().map_or(outer.start, |&other| self.key(other));
@@ -202,7 +227,7 @@ impl IdOrder {
             let reach = (1 << level) - 1;
             let window = at.saturating_sub(reach)..chunks.len().min(at + reach + 1);
             let key_range = self.key_range(window.clone());
-            let count: usize = chunks[window.clone()].iter().map(Vec::len).sum();
+            let count: usize = chunks[window.clone()].iter().map(RowChunk::len).sum();
             let gap = (key_range.end - key_range.start) / (count as u64 + 1);
             if gap >> (16 + level) > 0 || window.len() == chunks.len() {
                 for (&row_id, step) in chunks[window].iter().flatten().zip(1..) {

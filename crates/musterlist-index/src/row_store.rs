@@ -9,6 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use sha2::{Digest, Sha256};
 
 use crate::addresses::Addresses;
+use crate::bitset::set_row;
 use crate::free_slots::FreeSlots;
 use crate::names::NameIndex;
 use crate::row_list::IdOrder;
@@ -129,12 +130,11 @@ impl RowStore {
         self.free_slots.set(row_id, row.free_slots());
         self.addresses.change(row_id, old, Some(row));
         self.tags.change(row_id, old.map_or(&[], |old| &old.tags), &row.tags);
+        set_row(&mut self.with_players, row_id, row.players > 0);
 
         let row_id = row_id as usize;
         self.rendered[row_id] = Some(RenderedRow::of(row));
         self.players[row_id] = row.players;
-        self.with_players.grow(row_id + 1);
-        self.with_players.set(row_id, row.players > 0);
         self.updated_at[row_id] = updated_at;
     }
 

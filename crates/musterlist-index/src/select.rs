@@ -67,7 +67,13 @@ impl Executor<'_> {
         limit: usize,
     ) -> Selection {
         let all_rows = Matches { filter: None, count: self.partition.len(), have_seats };
-        let matches = filter.map_or(all_rows, |bits| all_rows.narrowed_to(bits));
+        let matches = match (filter, self.near_locations()) {
+            (Some(bits), _) => all_rows.narrowed_to(bits),
+            (None, Some(near)) => {
+                Matches { count: self.partition.locations.count_with_texts(near), ..all_rows }
+            }
+            (None, None) => all_rows,
+        };
         // A cursor comes only with the order of server ids, so it amounts to an offset.
         let before_cursor = self.query.cursor().map_or(0, |after| {
             let end = self.partition.by_id.seek(|row_id| self.store.ids.get(row_id) <= after);
@@ -110,7 +116,8 @@ impl Executor<'_> {
     }
 
     /// Those of `rows` that pass every filter but the cursor. `None` stands for all of the
-    /// partition's rows, so that a query without a filter pays for no bitset.
+    /// partition's rows, so that a query without a filter pays for no bitset. Nor does the commonest
+    /// one of players: the order by latency itself keeps to a ceiling that is the only filter.
     pub(crate) fn filter(&self, rows: Option<FixedBitSet>) -> Option<FixedBitSet> {
         let Self { query, partition, store } = self;
         let mut rows = self.filter_by_fields(rows);
@@ -119,8 +126,12 @@ impl Executor<'_> {
                 partition.meta.retain_matching(condition, rows, store);
             });
         }
+        let reads_names = !self.sought().is_empty();
+        if rows.is_some() || reads_names || query.order().field != SortField::Latency {
+            rows = self.filter_by_ceiling(rows);
+        }
         // Last, since it reads the name of each server that is left.
-        if !self.sought().is_empty() {
+        if reads_names {
             self.narrow(&mut rows, |rows| self.filter_by_name(rows, 0..usize::MAX));
         }
         rows
@@ -145,7 +156,7 @@ impl Executor<'_> {
         }
     }
 
-    /// Applies just the filters that never take long: all but those on meta values and names.
+    /// Applies all filters but the ceiling and those on meta values and names. It never takes long.
     pub(crate) fn filter_by_fields(&self, mut rows: Option<FixedBitSet>) -> Option<FixedBitSet> {
         let Self { query, partition, store } = self;
         let capacity = store.capacity();
@@ -178,13 +189,22 @@ impl Executor<'_> {
             let same = partition.versions.rows_with_texts(once(version), capacity);
             self.narrow(&mut rows, |rows| intersect(rows, &same));
         }
-        if let Some(most) = query.ceiling() {
-            let near = query.latencies.iter().filter(|(_, ms)| **ms <= most);
-            let near =
-                partition.locations.rows_with_texts(near.map(|(id, _)| id.as_str()), capacity);
+        rows
+    }
+
+    pub(crate) fn filter_by_ceiling(&self, mut rows: Option<FixedBitSet>) -> Option<FixedBitSet> {
+        if let Some(near) = self.near_locations() {
+            let near = self.partition.locations.rows_with_texts(near, self.store.capacity());
             self.narrow(&mut rows, |rows| intersect(rows, &near));
         }
         rows
+    }
+
+    /// The locations that are within the ceiling, if there is one.
+    fn near_locations(&self) -> Option<impl Iterator<Item = &str>> {
+        let most = self.query.ceiling()?;
+        let near = self.query.latencies.iter().filter(move |(_, ms)| **ms <= most);
+        Some(near.map(|(id, _)| id.as_str()))
     }
 
     fn narrow(&self, rows: &mut Option<FixedBitSet>, filter: impl FnOnce(&mut FixedBitSet)) {
@@ -294,14 +314,15 @@ impl Executor<'_> {
         let mut measured: Vec<_> = self.query.latencies.iter().collect();
         measured.retain(|(_, ms)| self.query.ceiling().is_none_or(|most| **ms <= most));
         measured.sort_unstable_by_key(|&(_, &ms)| if descending { !ms } else { ms });
-        let rows = matches.filter.unwrap_or(&self.partition.members);
         let located_at = |locations: &[(&String, &u32)]| {
             let ids = locations.iter().map(|(id, _)| id.as_str());
             self.partition.locations.rows_with_texts(ids, self.store.capacity())
         };
         for tied in measured.chunk_by(|a, b| a.1 == b.1) {
-            let mut here = located_at(tied).into_owned();
-            intersect(&mut here, rows);
+            let mut here = located_at(tied);
+            if let Some(rows) = matches.filter {
+                intersect(here.to_mut(), rows);
+            }
             let matches = matches.narrowed_to(&here);
             if !pager.try_skip(matches.count) {
                 self.by_players(true, matches, pager);
@@ -311,7 +332,7 @@ impl Executor<'_> {
             }
         }
         // Rows whose latency is unknown come last, in either direction.
-        let mut rest = rows.clone();
+        let mut rest = matches.filter.unwrap_or(&self.partition.members).clone();
         rest.difference_with(&located_at(&measured));
         self.by_players(true, matches.narrowed_to(&rest), pager);
     }
@@ -334,7 +355,8 @@ impl Executor<'_> {
         // If the matches are spread evenly, a scan reads the share of all rows that the page needs.
         let scan_cost =
             self.partition.len() as u64 * count.min(pager.wanted() as u64) / count.max(1);
-        count * cost_each <= scan_cost
+        // Finding the matches takes a step for each block of their bitset.
+        count * cost_each + self.store.capacity() as u64 / u64::from(usize::BITS) <= scan_cost
     }
 }
 

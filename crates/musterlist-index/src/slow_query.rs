@@ -59,6 +59,7 @@ impl<'a> SlowQuery<'a> {
         let start = |listed| {
             let executor = index.executor(query, listed);
             let rows = executor.filter_by_fields(index.rows_in_scope(listed, scope)?);
+            let rows = executor.filter_by_ceiling(rows);
             Some(Filtering {
                 listed,
                 rows: rows.unwrap_or_else(|| executor.all_rows()),

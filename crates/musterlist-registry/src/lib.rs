@@ -39,6 +39,7 @@ mod quick_join;
 mod registry;
 mod renewal;
 mod reservation;
+mod reservation_lookup;
 mod reservations;
 mod room;
 mod rules;

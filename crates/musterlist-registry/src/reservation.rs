@@ -233,15 +233,10 @@ impl Reservation {
 
     /// The most memory that it takes, whoever is yet to be admitted.
     pub(crate) fn bytes(&self) -> usize {
-        // The look-ups have a copy of the id and of the player's.
         let keys = [self.id.as_str(), self.owner.player_id().unwrap_or_default()];
         let named = self.player_ids().unwrap_or_default().iter().map(String::as_str);
-        let texts = keys
-            .into_iter()
-            .chain(keys)
-            .chain([self.server_id.as_str()])
-            .chain(self.context())
-            .chain(named);
+        let texts =
+            keys.into_iter().chain([self.server_id.as_str()]).chain(self.context()).chain(named);
         BASE_BYTES
             + texts.map(|text| text.len() + TEXT_BYTES).sum::<usize>()
             + self.open_seats() * (LONGEST_PLAYER_ID + TEXT_BYTES)

@@ -1,6 +1,6 @@
 //! One app's reservations, and the rules by which seats are given out and come back.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, RangeInclusive};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use rpds::RedBlackTreeMapSync;
 
 use crate::moment::Moment;
 use crate::reservation::{Admission, Arrival, Hold, Requester, Reservation, SeatRequest};
+use crate::reservation_lookup::ReservationLookup;
 use crate::table::Table;
 use crate::violation::Violation;
 
@@ -28,7 +29,7 @@ const MOST_EVICTED: usize = 256;
 pub(crate) struct Reservations {
     /// The map is persistent, so a snapshot of it costs nothing.
     all: RedBlackTreeMapSync<Moment, Reservation>,
-    by_id: HashMap<String, Moment>,
+    by_id: ReservationLookup,
     /// The holds, by when they expire.
     expiries: BTreeSet<(Moment, Moment)>,
     /// The holds, by the number of their server's entry.
@@ -40,7 +41,8 @@ pub(crate) struct Reservations {
     /// The entries that have gone, and whose holds have yet to be ended. A server may have any
     /// number, so that is done in steps, though readers see it at once.
     orphaned: BTreeSet<u64>,
-    holds_of_player: HashMap<String, u32>,
+    /// The holds that count against their player, since not all of their seats are seated.
+    by_player: ReservationLookup,
     seats_of_address: SenderCounts,
     held_bytes: usize,
     ended_bytes: usize,
@@ -62,7 +64,16 @@ impl Reservations {
 
     /// The reservation with this id, if it is still remembered at `now`.
     pub(crate) fn find(&self, id: &str, now: Moment) -> Option<&Reservation> {
-        self.all.get(self.by_id.get(id).filter(|&&made_at| now < made_at + REPLAY_TIME)?)
+        self.with_id(id).filter(|reservation| now < reservation.made_at + REPLAY_TIME)
+    }
+
+    fn with_id(&self, id: &str) -> Option<&Reservation> {
+        self.by_id.candidates(id).filter_map(|key| self.all.get(&key)).find(|known| known.id == id)
+    }
+
+    fn holds_of_player(&self, id: &str) -> u32 {
+        let candidates = self.by_player.candidates(id).filter_map(|key| self.all.get(&key));
+        candidates.filter(|known| known.owner.player_id() == Some(id)).count() as u32
     }
 
     /// The row of the server on which `reservation` holds its seats at `now`, if it does.
@@ -123,8 +134,8 @@ impl Reservations {
 
     /// Whether the requester may hold what it asks for, on any server.
     pub(crate) fn check_caps(&self, request: &SeatRequest, app: &App) -> Result<(), Violation> {
-        let active = request.requester.player_id().and_then(|id| self.holds_of_player.get(id));
-        if let Some(&active) = active.filter(|&&active| active >= HOLDS_A_PLAYER) {
+        let active = request.requester.player_id().map(|id| self.holds_of_player(id));
+        if let Some(active) = active.filter(|&active| active >= HOLDS_A_PLAYER) {
             return Err(Violation::PlayerHolds { limit: HOLDS_A_PLAYER, active });
         }
         let exceeded =
@@ -163,8 +174,8 @@ impl Reservations {
             .checked_sub(self.held_bytes + reservation.bytes())
             .ok_or(Violation::HoldsFull)?;
         // An id that is too old to replay may not have been forgotten yet.
-        if let Some(&outdated) = self.by_id.get(&reservation.id) {
-            self.set(outdated, None, table);
+        if let Some(outdated) = self.with_id(&reservation.id) {
+            self.set(outdated.made_at, None, table);
         }
         // To refuse here would let a flood of released holds shut everyone out for ten minutes.
         for _ in 0..MOST_EVICTED {
@@ -195,8 +206,10 @@ impl Reservations {
     /// Gives the player a seat if they have none and one is left, and says whether they have one.
     pub(crate) fn admit(&mut self, arrival: &Arrival, now: Moment, table: &mut Table) -> bool {
         let admission = self.admission(arrival, now, table);
-        if admission == Admission::TakesSeat {
-            self.change_hold(self.by_id[&arrival.reservation_id], table, |hold| {
+        if admission == Admission::TakesSeat
+            && let Some(reservation) = self.with_id(&arrival.reservation_id)
+        {
+            self.change_hold(reservation.made_at, table, |hold| {
                 hold.admitted.push(arrival.player_id.clone());
             });
         }
@@ -214,12 +227,12 @@ impl Reservations {
         let before = self.seated.range(of_entry(entry_number));
         let mut counts: BTreeMap<Moment, u32> = before.map(|&(_, key)| (key, 0)).collect();
         for (id, &claimed) in claims {
-            let key =
-                self.by_id.get(id).filter(|&&key| self.by_entry.contains(&(entry_number, key)));
-            if let Some(key) = key {
-                let seated = claimed.min(self.all[key].seats).min(players);
+            if let Some(&Reservation { made_at: key, seats, .. }) = self.with_id(id)
+                && self.by_entry.contains(&(entry_number, key))
+            {
+                let seated = claimed.min(seats).min(players);
                 players -= seated;
-                counts.insert(*key, seated);
+                counts.insert(key, seated);
             }
         }
         for (key, seated) in counts {
@@ -283,8 +296,8 @@ impl Reservations {
             self.count(new, table);
         }
         match (old, &new) {
-            (None, Some(new)) => _ = self.by_id.insert(new.id.clone(), key),
-            (Some(old), None) => _ = self.by_id.remove(&old.id),
+            (None, Some(new)) => self.by_id.insert(&new.id, key),
+            (Some(old), None) => self.by_id.remove(&old.id, key),
             _ => {}
         }
         if let Some(entry_number) = old.map(|old| old.entry_number)
@@ -343,11 +356,9 @@ impl Reservations {
             self.seats_of_address.change(ip, old, new);
         }
         let Some(player) = reservation.owner.player_id() else { return };
-        match self.holds_of_player.get_mut(player) {
-            Some(count) if new > 0 => *count += 1,
-            Some(count @ 2..) => *count -= 1,
-            Some(_) => _ = self.holds_of_player.remove(player),
-            None => _ = self.holds_of_player.insert(player.to_owned(), 1),
+        match new {
+            0 => self.by_player.remove(player, reservation.made_at),
+            _ => self.by_player.insert(player, reservation.made_at),
         }
     }
 }

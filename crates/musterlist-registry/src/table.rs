@@ -20,6 +20,11 @@ use crate::snapshot::SavedEntry;
 /// the order is the same on all nodes.
 pub(crate) type Timer = (Moment, u32, RowId);
 
+/// When something is due for an endpoint, if ever.
+type Deadline = fn(&Endpoint) -> Option<Moment>;
+const EXPIRY: Deadline = |endpoint| Some(endpoint.expires_at);
+const NEXT_PROBE: Deadline = |endpoint| endpoint.probing.due_at();
+
 #[derive(Default)]
 pub(crate) struct Table {
     index: Index,
@@ -37,6 +42,8 @@ pub(crate) struct Table {
     /// The sum of the entries' hashes, which does not depend on their order.
     hash: u64,
     snapshot: Option<OpenSnapshot>,
+    /// While a snapshot is loaded there are no timers, since sorting them once is far quicker.
+    is_loading: bool,
 }
 
 /// A snapshot that is being read while commands go on. An entry is copied when the reader reaches
@@ -51,6 +58,23 @@ struct OpenSnapshot {
 }
 
 impl Table {
+    /// An empty table that only takes entries and holds, until [`finish_loading`](Self::finish_loading).
+    pub(crate) fn loading() -> Self {
+        Self { index: Index::loading(), is_loading: true, ..Self::default() }
+    }
+
+    pub(crate) fn finish_loading(&mut self) {
+        self.is_loading = false;
+        self.index.finish_loading();
+        let timers = |deadline: Deadline| {
+            let entries = (0..).map(RowId).zip(&self.entries);
+            entries
+                .flat_map(|(row_id, entry)| timers_of(row_id, entry.as_ref(), deadline))
+                .collect()
+        };
+        (self.expiries, self.probes) = (timers(EXPIRY), timers(NEXT_PROBE));
+    }
+
     pub(crate) fn index(&self) -> &Index {
         &self.index
     }
@@ -164,11 +188,10 @@ impl Table {
         if let Some(new) = new {
             self.index.set_free_seats(row_id, new.seats_for_quick_join(self.owners.is_some()));
         }
-        let expiry = |endpoint: &Endpoint| Some((endpoint.expires_at, endpoint.serial, row_id));
-        move_timers(&mut self.expiries, old, new, expiry);
-        let probe =
-            |endpoint: &Endpoint| Some((endpoint.probing.due_at()?, endpoint.serial, row_id));
-        move_timers(&mut self.probes, old, new, probe);
+        if !self.is_loading {
+            move_timers(&mut self.expiries, row_id, [old, new], EXPIRY);
+            move_timers(&mut self.probes, row_id, [old, new], NEXT_PROBE);
+        }
         move_key(&mut self.join_codes, row_id, [old, new], Entry::join_code);
         let lent_address = |entry: &Entry| entry.relay_lease().map(RelayLease::address);
         move_key(&mut self.lent_addresses, row_id, [old, new], lent_address);
@@ -257,12 +280,11 @@ fn move_count<K: Ord>(
 /// Replaces the timers that an entry's endpoints had with those that they have now.
 fn move_timers(
     timers: &mut BTreeSet<Timer>,
-    old: Option<&Entry>,
-    new: Option<&Entry>,
-    timer_of: impl Fn(&Endpoint) -> Option<Timer>,
+    row_id: RowId,
+    old_and_new: [Option<&Entry>; 2],
+    deadline: Deadline,
 ) {
-    let old = old.into_iter().flat_map(Entry::endpoints).filter_map(&timer_of);
-    let new = new.into_iter().flat_map(Entry::endpoints).filter_map(&timer_of);
+    let [old, new] = old_and_new.map(|entry| timers_of(row_id, entry, deadline));
     if old.clone().eq(new.clone()) {
         return;
     }
@@ -270,4 +292,13 @@ fn move_timers(
         timers.remove(&timer);
     }
     timers.extend(new);
+}
+
+fn timers_of(
+    row_id: RowId,
+    entry: Option<&Entry>,
+    deadline: Deadline,
+) -> impl Iterator<Item = Timer> + Clone {
+    let endpoints = entry.into_iter().flat_map(Entry::endpoints);
+    endpoints.filter_map(move |endpoint| Some((deadline(endpoint)?, endpoint.serial, row_id)))
 }

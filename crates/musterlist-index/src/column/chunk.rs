@@ -5,11 +5,14 @@ use std::cmp::Ordering;
 use musterlist_api::Comparable;
 
 use crate::needle::Needle;
+use crate::prefetch::prefetch;
 use crate::row_list::count_before;
 use crate::texts::make_room;
 
 /// The top bit of a packed field, which no offset or row id needs.
 const FLAG: u32 = 1 << 31;
+/// How many of a text's bytes are in its [`key`].
+pub(super) const KEY_BYTES: usize = 6;
 
 /// The rows that have a value.
 #[derive(Clone, Copy)]
@@ -58,7 +61,7 @@ pub(super) struct Chunk {
     pub(super) distinct_values: Vec<DistinctValue>,
     text: String,
     /// The last value's [`key`], so that choosing a chunk reads none.
-    last_key: f64,
+    pub(super) last_key: f64,
     /// How many rows have these values.
     pub(super) row_count: usize,
 }
@@ -96,10 +99,12 @@ impl Chunk {
         }
     }
 
-    /// Reads a little of each cache line, so that they all arrive together and not one by one.
-    pub(super) fn prefetch(&self) {
-        let ends = self.distinct_values.iter().step_by(4).map(|distinct| distinct.end as u8);
-        std::hint::black_box(ends.chain(self.text.bytes().step_by(64)).fold(0, |a, b| a ^ b));
+    pub(super) fn prefetch_values(&self) {
+        prefetch(&self.distinct_values);
+    }
+
+    pub(super) fn prefetch_texts(&self) {
+        prefetch(self.text.as_bytes());
     }
 
     /// Whether all of this chunk comes before `value`, whose [`key`] is `key`.
@@ -213,12 +218,12 @@ impl Chunk {
     }
 }
 
-/// A value's number or, for a text, a NaN that carries its first six bytes. By `total_cmp` these
+/// A value's number or, for a text, a NaN that carries its first bytes. By `total_cmp` these
 /// sort as ranks do, so few comparisons have to read a text.
 pub(super) fn key(value: Comparable<'_>) -> f64 {
     value.number.unwrap_or_else(|| {
         let mut bytes = [0x7F, 0xF8, 0, 0, 0, 0, 0, 0];
-        for (to, from) in bytes[2..].iter_mut().zip(value.folded.bytes()) {
+        for (to, from) in bytes[8 - KEY_BYTES..].iter_mut().zip(value.folded.bytes()) {
             *to = from;
         }
         f64::from_be_bytes(bytes)

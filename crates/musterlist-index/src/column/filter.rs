@@ -1,14 +1,15 @@
 //! Which rows meet a condition. The order says where to look, and `Condition::holds` decides.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Comparable, Condition, Operator, Rank};
 
-use super::{Column, DistinctValue, Postings, RangeBitmaps, row_count, text};
-use crate::bitset::{intersect, subtract};
+use super::{Chunk, Column, DistinctValue, Postings, RangeBitmaps, row_count, text};
+use crate::bitset::{intersect, subtract, toggle};
 use crate::needle::Needle;
-use crate::row_list::Position;
+use crate::row_list::count_before;
 
 /// How far a `contains` has come through a column's values.
 #[derive(Default)]
@@ -91,7 +92,8 @@ impl Column {
         for (read, chunk) in self.chunks[first..].iter().enumerate() {
             if read % 8 == 0 {
                 for ahead in self.chunks[first + read..].iter().take(8) {
-                    ahead.prefetch();
+                    ahead.prefetch_values();
+                    ahead.prefetch_texts();
                 }
             }
             chunk.search(&needle, |distinct, contains| match distinct.postings() {
@@ -153,8 +155,13 @@ impl Column {
         texts: impl Iterator<Item = &'a str>,
         capacity: usize,
     ) -> Cow<'_, FixedBitSet> {
-        let found = texts.flat_map(|wanted| self.values_of_rank(text(wanted).rank()));
-        self.union(found.map(|(_, distinct)| distinct), capacity)
+        self.union(texts.filter_map(|wanted| self.distinct_value(text(wanted))), capacity)
+    }
+
+    /// How many rows [`rows_with_texts`](Self::rows_with_texts) has, if no text is repeated.
+    pub(crate) fn count_with_texts<'a>(&self, texts: impl Iterator<Item = &'a str>) -> usize {
+        let found = texts.filter_map(|wanted| self.distinct_value(text(wanted)));
+        found.map(|distinct| row_count(&self.posting_lists, distinct)).sum()
     }
 
     /// How many rows meet an `eq` or an `in`.
@@ -184,23 +191,48 @@ impl Column {
 
     /// The rows with the lowest numbers, for as long as `low` holds.
     fn rows_below(&self, low: impl Fn(Comparable<'_>) -> bool, capacity: usize) -> FixedBitSet {
-        let end = self.seek(|value| value.number.is_some() && low(value));
-        let end = self.values_from(end).next().and_then(|(value, _)| value.number);
+        let end = self.first_number(|number| !low(Comparable { number: Some(number), ..text("") }));
         let end = end.unwrap_or(f64::INFINITY);
         // The nearest bitmap has most rows right, and only the values between the two are read.
         let nearest = self.range_bitmaps(capacity).and_then(|bitmaps| bitmaps.nearest(end));
         let limit = nearest.map_or(f64::NEG_INFINITY, |bound| bound.limit);
-        let (from, to) = (limit.min(end), limit.max(end));
-        let mut found = FixedBitSet::with_capacity(capacity);
-        let Position { chunk: at, index } =
-            self.seek(|value| value.number.is_some_and(|number| number < from));
-        let rest = self.chunks[at..].iter().flat_map(|chunk| &chunk.distinct_values).skip(index);
-        // Unlike a `for` loop, `for_each` runs each chunk as a plain inner loop.
-        rest.take_while(|distinct| distinct.number < to)
-            .for_each(|&distinct| self.add_rows_to(distinct, &mut found));
+        let mut found = self.rows_within(limit.min(end)..limit.max(end), capacity);
         if let Some(bound) = nearest {
             // Below `end` the bitmap lacks those rows, and above it they are too many.
-            found.symmetric_difference_with(&bound.below);
+            toggle(&mut found, &bound.below);
+        }
+        found
+    }
+
+    /// The least number that is `high`, as all greater ones must be too. Finding it reads no text.
+    fn first_number(&self, high: impl Fn(f64) -> bool) -> Option<f64> {
+        let before = |key: f64| !key.is_nan() && !high(key);
+        let chunk = self.chunks.get(count_before(&self.chunks, |chunk| before(chunk.last_key)))?;
+        let values = &chunk.distinct_values;
+        let key = values[count_before(values, |distinct| before(distinct.number))].number;
+        (!key.is_nan()).then_some(key)
+    }
+
+    /// The values and their lists lie far apart. Asking for them first lets them arrive together.
+    fn rows_within(&self, numbers: Range<f64>, capacity: usize) -> FixedBitSet {
+        let chunk_of = |number: f64| count_before(&self.chunks, |chunk| chunk.last_key < number);
+        let chunks =
+            self.chunks.iter().take(chunk_of(numbers.end) + 1).skip(chunk_of(numbers.start));
+        chunks.clone().for_each(Chunk::prefetch_values);
+        let (mut found, mut lists) = (FixedBitSet::with_capacity(capacity), Vec::new());
+        for chunk in chunks {
+            for distinct in chunk.distinct_values.iter().filter(|it| numbers.contains(&it.number)) {
+                match distinct.postings() {
+                    Postings::Single(row_id) => found.insert(row_id as usize),
+                    Postings::List(number) => {
+                        self.prefetch_list(number);
+                        lists.push(number);
+                    }
+                }
+            }
+        }
+        for number in lists {
+            self.posting_lists[number as usize].add_rows_to(&mut found);
         }
         found
     }

@@ -3,6 +3,7 @@
 //! The same structure filters, sorts and counts. Its size follows the values stored: a bitset
 //! exists only beside a list of rows that is about as large.
 
+mod backlog;
 mod chunk;
 mod facet;
 mod filter;
@@ -13,12 +14,14 @@ use std::sync::OnceLock;
 
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Comparable, ValueCount};
+use prefetch_index::prefetch_index;
 
+use self::backlog::Backlog;
 use self::chunk::{Chunk, DistinctValue, Postings};
 pub(crate) use self::facet::fits_facet;
 pub(crate) use self::filter::ContainsSearch;
 use self::range_bitmaps::RangeBitmaps;
-use crate::bitset::unite;
+use crate::bitset::{set_row, unite};
 use crate::row_list::{Position, RowList};
 use crate::row_store::RowStore;
 
@@ -43,6 +46,8 @@ pub(crate) struct Column {
     range_bitmaps: OnceLock<Box<RangeBitmaps>>,
     /// Made by a summary, and dropped by any change.
     facet: OnceLock<Box<[ValueCount]>>,
+    /// While this is here, it takes the new values, which are in none of the above.
+    backlog: Option<Box<Backlog>>,
 }
 
 /// The two or more rows that share a value.
@@ -67,8 +72,7 @@ impl CachedBitset {
         if len * 128 < capacity {
             self.0 = None;
         } else {
-            bits.grow(row_id as usize + 1);
-            bits.set(row_id as usize, present);
+            set_row(bits, row_id, present);
         }
     }
 
@@ -100,15 +104,16 @@ impl Column {
             false => 0,
         };
         // These are rounded up from the sizes of the types, and what allocating them wastes.
-        let lists = self.posting_lists.capacity() * 64 + self.posting_lists.len() * 96;
+        let lists = self.posting_lists.capacity() * 80 + self.posting_lists.len() * 32;
         let spellings = self.spelled_lists * 64;
         let values = self.distinct_count * 20 + self.text_len * 5 / 4;
-        400 + lists + spellings + values + self.len * 10 + range_bitmaps
+        let backlog = self.backlog.as_ref().map_or(0, |backlog| backlog.most_bytes());
+        400 + lists + spellings + values + self.len * 10 + range_bitmaps + backlog
     }
 
     /// Whether `row_id` has been given `value`.
     pub(crate) fn has(&self, row_id: u32, value: Comparable<'_>, store: &RowStore) -> bool {
-        match self.postings_of(value) {
+        match self.distinct_value(value).map(DistinctValue::postings) {
             Some(Postings::Single(only)) => only == row_id,
             Some(Postings::List(number)) => {
                 self.posting_lists[number as usize].row_ids.contains(row_id, &store.id_order)
@@ -119,12 +124,12 @@ impl Column {
 
     /// Whether several rows have `value`, so that one more takes next to no memory.
     pub(crate) fn is_shared(&self, value: Comparable<'_>) -> bool {
-        matches!(self.postings_of(value), Some(Postings::List(_)))
+        matches!(self.distinct_value(value).map(DistinctValue::postings), Some(Postings::List(_)))
     }
 
-    fn postings_of(&self, value: Comparable<'_>) -> Option<Postings> {
+    fn distinct_value(&self, value: Comparable<'_>) -> Option<DistinctValue> {
         let (at, found) = (!self.chunks.is_empty()).then(|| self.find(value))?;
-        Some(self.chunks[at].distinct_values[found.ok()?].postings())
+        Some(self.chunks[at].distinct_values[found.ok()?])
     }
 
     /// A sparse column cannot pay for dozens of bitsets.
@@ -140,6 +145,9 @@ impl Column {
         spelling: Option<&str>,
         store: &RowStore,
     ) {
+        if let Some(backlog) = &mut self.backlog {
+            return backlog.push(row_id, value, spelling);
+        }
         if self.chunks.is_empty() {
             self.chunks = vec![Chunk::default()];
         }
@@ -171,6 +179,21 @@ impl Column {
         }
         self.len += 1;
         self.update_derived(row_id, value, true, store);
+    }
+
+    /// Holds new values back from now on, if there are too many to stay in the processor's cache.
+    /// Nothing but [`insert`](Self::insert) may then come before [`catch_up`](Self::catch_up).
+    pub(crate) fn defer_if_large(&mut self) {
+        if self.distinct_count >= Backlog::LEAST_VALUES {
+            self.backlog.get_or_insert_default();
+        }
+    }
+
+    /// Inserts the values that were held back.
+    pub(crate) fn catch_up(&mut self, store: &RowStore) {
+        if let Some(backlog) = self.backlog.take() {
+            backlog.drain(|row_id, value, spelling| self.insert(row_id, value, spelling, store));
+        }
     }
 
     /// Takes from `row_id` the value that it was given.
@@ -292,6 +315,13 @@ impl Column {
             let indexes = first..chunk.distinct_values.len();
             indexes.map(|index| (chunk.value(index), chunk.distinct_values[index]))
         })
+    }
+
+    /// Has the processor begin to load a posting list, which lies in two cache lines.
+    #[inline]
+    fn prefetch_list(&self, number: u32) {
+        prefetch_index(&self.posting_lists, number as usize);
+        prefetch_index(&self.posting_lists, number as usize + 1);
     }
 
     /// Adds the rows that have `distinct` to `bits`, which has room for any row.

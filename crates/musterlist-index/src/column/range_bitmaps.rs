@@ -4,6 +4,7 @@
 use fixedbitset::FixedBitSet;
 
 use super::{Column, row_count};
+use crate::bitset::set_row;
 
 /// A range-encoded bitmap index over a column's numbers.
 #[derive(Clone)]
@@ -55,8 +56,7 @@ impl RangeBitmaps {
     pub(super) fn update(&mut self, row_id: u32, number: Option<f64>, present: bool) {
         if let Some(number) = number {
             for bound in self.bounds.iter_mut().rev().take_while(|bound| number < bound.limit) {
-                bound.below.grow(row_id as usize + 1);
-                bound.below.set(row_id as usize, present);
+                set_row(&mut bound.below, row_id, present);
             }
         }
         self.changes_left -= 1;

@@ -4,6 +4,9 @@ use super::{Column, DistinctValue, Postings};
 use crate::pager::{Filter, Pager, directed, passes};
 use crate::row_list::IdOrder;
 
+/// How many values ahead of a scan their lists are asked for.
+const LOOKAHEAD: usize = 8;
+
 impl Column {
     /// Offers the rows that pass `filter` until the page is full.
     pub(crate) fn scan(
@@ -17,9 +20,13 @@ impl Column {
         let chunks = directed(&self.chunks, descending).skip(skipped);
         let mut distinct_values =
             chunks.flat_map(|chunk| directed(&chunk.distinct_values, descending)).peekable();
+        let mut ahead = distinct_values.clone().skip(LOOKAHEAD);
         while let Some(&distinct) = distinct_values.next() {
             if pager.is_full() {
                 return;
+            }
+            if let Some(Postings::List(number)) = ahead.next().map(|ahead| ahead.postings()) {
+                self.prefetch_list(number);
             }
             let ties = |next: &&DistinctValue| next.number == distinct.number;
             if distinct_values.peek().is_some_and(ties) {

@@ -187,6 +187,54 @@ fn a_fleet_of_many_chunks_agrees_with_the_plain_list() {
 }
 
 #[test]
+fn a_loaded_fleet_agrees_with_the_plain_list() {
+    // A damaged list may have a server twice, and a wasteful one uses up the columns' memory.
+    for (repeated_at, is_wasteful) in [(None, false), (Some(7000), false), (None, true)] {
+        let mut pair = Pair { index: Index::loading(), ..Pair::new(700, 8000) };
+        for number in 0..pair.ids {
+            pair.is_wasteful = is_wasteful && number > 6500;
+            pair.put(random::id(number));
+            if repeated_at == Some(number) {
+                pair.put(random::id(number - 1));
+            }
+        }
+        pair.index.finish_loading();
+        if !is_wasteful {
+            summary::check(&pair.index.summary(), &pair.plain);
+        }
+        for order in ["name", "-updatedAt", "meta.tag"] {
+            let query = Query::new().sort(order.parse().unwrap()).offset(5000);
+            let found = pair.index.select(&query, Scope::Listed).row_ids;
+            let ids = found.into_iter().map(|row_id| pair.index.server_id(row_id));
+            let all = pair.plain.select(&query, Scope::Listed);
+            assert!(ids.eq(all[5000..5100].iter().map(|row| &row.server_id)), "{order}");
+        }
+        let at_address = Query::new().q("203.0.113.9:1");
+        let found = pair.index.select(&at_address, Scope::Listed);
+        assert_eq!(found.total as usize, pair.plain.select(&at_address, Scope::Listed).len());
+        // Removing a row finds each of its values again.
+        pair.expire(100);
+        pair.compact_fully();
+    }
+}
+
+#[test]
+fn a_ceiling_alone_counts_and_pages_as_a_filter_would() {
+    let mut pair = Pair::new(800, 900);
+    (0..pair.ids).for_each(|number| pair.put(random::id(number)));
+    let measured = Query::new().latency("ams", 20).latency("nyc", 20).latency("7", 5);
+    let measured = measured.latency("syd", 90).latency("nowhere", 1).limit(500);
+    for (order, ceiling) in [("latency", 1), ("latency", 5), ("latency", 20), ("-latency", 20)] {
+        let query = measured.clone().sort(order.parse().unwrap()).max_latency_ms(ceiling);
+        let all = pair.plain.select(&query, Scope::Listed);
+        let found = pair.index.select(&query, Scope::Listed);
+        let ids = found.row_ids.iter().map(|&row_id| pair.index.server_id(row_id));
+        assert_eq!(found.total as usize, all.len(), "{query}");
+        assert!(ids.eq(all.iter().map(|row| &row.server_id)), "{query}");
+    }
+}
+
+#[test]
 fn a_search_of_long_values_takes_many_steps_and_misses_no_row_that_moves() {
     let mut pair = Pair::new(500, 20_000);
     for number in 0..pair.ids {

@@ -63,8 +63,9 @@ pub(crate) fn row(rng: &mut Rng, id: String) -> Row {
             members.push(format!(r#""{key}":{}"#, value(rng, key)));
         }
     }
+    let number = if rng.bool() { rng.u16(..6) } else { rng.u16(..) };
     let beat = Heartbeat {
-        name: format!("{} {}{}", pick(rng, &WORDS), pick(rng, &WORDS), rng.u8(..6)),
+        name: format!("{} {}{number}", pick(rng, &WORDS), pick(rng, &WORDS)),
         port: rng.u16(1..4),
         unlimited: rng.u8(..10) == 0,
         locked: rng.u8(..10) == 0,

@@ -69,11 +69,10 @@ impl Registry {
     /// An app with no servers.
     pub fn new(rules: Rules) -> Self {
         let state = RegistryState { is_open: rules.app.open, ..RegistryState::new(Moment(0)) };
-        Self::empty(rules, state)
+        Self::empty(rules, state, Table::default())
     }
 
-    fn empty(rules: Rules, state: RegistryState) -> Self {
-        let mut table = Table::default();
+    fn empty(rules: Rules, state: RegistryState, mut table: Table) -> Self {
         table.reset_owners(state.open_since());
         Self { rules, state, table, reservations: Reservations::default(), events: Vec::new() }
     }

@@ -12,6 +12,7 @@ use crate::probe::{Probing, Reachability};
 use crate::reservation::Reservation;
 use crate::rules::Rules;
 use crate::snapshot::{RegistryState, SavedEntry};
+use crate::table::Table;
 
 /// Builds a registry from a snapshot.
 pub struct Restorer(Registry);
@@ -20,7 +21,7 @@ impl Restorer {
     /// Starts from a snapshot's first part. If `rules` may be newer than the snapshot, apply
     /// [`Command::SetRules`](crate::Command::SetRules) to the finished registry.
     pub fn new(rules: Rules, state: RegistryState) -> Self {
-        Self(Registry::empty(rules, state))
+        Self(Registry::empty(rules, state, Table::loading()))
     }
 
     /// Adds one of the snapshot's entries.
@@ -53,8 +54,14 @@ impl Restorer {
         registry.table.put(None, &listing.row, entry);
     }
 
-    /// The registry, once every entry has been added.
-    pub fn finish(self) -> Registry {
+    /// How many servers and reservations have been added.
+    pub fn added(&self) -> usize {
+        self.0.snapshot_len()
+    }
+
+    /// The registry, once every entry has been added. This takes a while for a large fleet.
+    pub fn finish(mut self) -> Registry {
+        self.0.table.finish_loading();
         self.0
     }
 }

@@ -7,8 +7,7 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::response::Response;
 use musterlist_api::{ErrorBody, LatencyRules, Page, ParsedQuery, Query};
-use musterlist_index::{Index, RenderedRow, Scope, Selection};
-use prefetch_index::prefetch_index;
+use musterlist_index::{Index, RenderedRow, Scope, Selection, prefetch};
 
 use super::compression::{Coding, EncodedEnd};
 use super::entity_tag::EntityTag;
@@ -202,13 +201,5 @@ impl<'a> Rows<'a> {
         page.pop_if(|last| *last == b',');
         page.extend_from_slice(Self::END);
         page
-    }
-}
-
-/// Has the processor begin to load each cache line of `bytes`, which may start in the middle of one.
-fn prefetch(bytes: &[u8]) {
-    const LINE: usize = 64;
-    for position in (0..bytes.len() + LINE - 1).step_by(LINE) {
-        prefetch_index(bytes, position.min(bytes.len().saturating_sub(1)));
     }
 }

@@ -11,12 +11,15 @@ use musterlist_registry::{
 use serde::{Deserialize, Serialize};
 
 use super::live::{LiveApp, LiveCatalog, Published};
+use crate::background::off_workers;
 use crate::catalog::{Catalog, CatalogVersion};
 
 /// A list that nobody has kept up for this long is dropped at a start.
 pub(super) const TOO_OLD: Duration = Duration::from_secs(600);
 /// Servers that are copied under one hold of a lock.
 const SERVERS_A_CHUNK: usize = 512;
+/// Finishing a registry with more servers than this would hold up a worker.
+const MOST_FINISHED_IN_PLACE: usize = 1000;
 
 /// The time that every server gets to report again, after hosts have had no way to.
 pub(super) fn grace(life: Duration) -> Duration {
@@ -121,9 +124,10 @@ impl SnapshotWriter {
 /// Turns lines back into registries.
 #[derive(Default)]
 pub(super) struct SnapshotReader {
-    finished: BTreeMap<String, Registry>,
+    /// The apps whose servers have been read, by public id.
+    closed: BTreeMap<String, Restorer>,
     /// The app whose servers are being read, unless the catalog no longer has it.
-    current: Option<Restorer>,
+    current: Option<(String, Restorer)>,
 }
 
 impl SnapshotReader {
@@ -131,12 +135,12 @@ impl SnapshotReader {
         match line {
             RegistryLine::App { public_id, state } => self.open_app(&public_id, state, catalog),
             RegistryLine::Server(entry) => {
-                if let Some(restorer) = &mut self.current {
+                if let Some(restorer) = self.current_app() {
                     restorer.add(entry);
                 }
             }
             RegistryLine::Reservation(reservation) => {
-                if let Some(restorer) = &mut self.current {
+                if let Some(restorer) = self.current_app() {
                     restorer.add_reservation(reservation);
                 }
             }
@@ -144,20 +148,14 @@ impl SnapshotReader {
     }
 
     pub(super) fn open_app(&mut self, public_id: &str, state: RegistryState, catalog: &Catalog) {
-        self.close_app();
+        self.closed.extend(self.current.take());
         let rules = catalog.app(public_id).map(|record| record.rules.clone());
-        self.current = rules.map(|rules| Restorer::new(rules, state));
+        self.current = rules.map(|rules| (public_id.to_owned(), Restorer::new(rules, state)));
     }
 
     /// The app that was opened last.
     pub(super) fn current_app(&mut self) -> Option<&mut Restorer> {
-        self.current.as_mut()
-    }
-
-    fn close_app(&mut self) {
-        if let Some(registry) = self.current.take().map(Restorer::finish) {
-            self.finished.insert(registry.rules().app.public_id.clone(), registry);
-        }
+        self.current.as_mut().map(|(_, restorer)| restorer)
     }
 
     /// The registries just as they were. An app that had no lines is empty.
@@ -167,11 +165,14 @@ impl SnapshotReader {
         version: CatalogVersion,
         published: &Published,
     ) -> LiveCatalog {
-        self.close_app();
+        self.closed.extend(self.current.take());
         let mut apps = Vec::new();
         for record in catalog.apps() {
-            let restored = self.finished.remove(record.public_id());
-            let registry = restored.unwrap_or_else(|| Registry::new(record.rules.clone()));
+            let registry = match self.closed.remove(record.public_id()) {
+                None => Registry::new(record.rules.clone()),
+                Some(small) if small.added() <= MOST_FINISHED_IN_PLACE => small.finish(),
+                Some(large) => off_workers(|| large.finish()).await,
+            };
             apps.push(published.new_app(registry));
             tokio::task::coop::consume_budget().await;
         }
