@@ -46,9 +46,9 @@ pub(super) fn run(run: &Run, fleet: Fleet) -> Result<()> {
         let peer = rows.nginx_serving(once(app.summary()), false)?;
         rows.print("summary", cost, peer, None, None);
     }
-    beats.stop()?;
+    let beaten = beats.stop()?.count() as u64;
     rows.refreshes()?;
-    rows.heartbeats()?;
+    rows.heartbeats(fleet.size + beaten)?;
     if is_arena {
         rows.join_codes()?;
     }
@@ -177,12 +177,11 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    /// Goes back and forth between two rounds, so that 30% of the beats always change something.
-    fn heartbeats(&mut self) -> Result<()> {
+    /// Goes on from the beat with the number `first`, since one that the service has had would change
+    /// nothing. It goes back and forth between two rounds, so that 30% always change something.
+    fn heartbeats(&mut self, mut first: u64) -> Result<()> {
         if self.run.wants("heartbeat") {
             let (app, seconds) = (self.app, self.run.options.seconds);
-            // Each round goes on from the last, whose requests would otherwise change nothing.
-            let mut first = app.fleet.size;
             let (cost, peer) = median_round(|| {
                 let beats = (first..first + 2 * app.fleet.size).map(|beat| app.heartbeat(beat));
                 let cost = self.run.cost(self.service, beats)?;
