@@ -115,6 +115,16 @@ impl Process {
         Ok(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
     }
 
+    /// The processor time of the threads that it has now. Unlike [`cpu`](Self::cpu), it is exact.
+    pub fn cpu_of_threads(&self) -> Result<Duration> {
+        let mut nanos = 0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.child.id()))? {
+            let Ok(stat) = fs::read_to_string(thread?.path().join("schedstat")) else { continue };
+            nanos += stat.split(' ').next().unwrap_or_default().parse::<u64>()?;
+        }
+        Ok(Duration::from_nanos(nanos))
+    }
+
     /// Resident memory in megabytes (10⁶ bytes).
     pub fn resident_mb(&self) -> Result<f64> {
         let statm = fs::read_to_string(format!("/proc/{}/statm", self.child.id()))?;

@@ -1,5 +1,6 @@
 //! The real `musterlist serve`, and the requests that it takes.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -51,6 +52,12 @@ impl Service {
         Self::start_in(tempfile::tempdir()?, cores, flags)
     }
 
+    /// As [`start`](Self::start), with another build of the `program`.
+    pub fn start_other(program: &Path, cores: &[usize], flags: &[&str]) -> Result<Self> {
+        let serve = Command::new(std::path::absolute(program)?);
+        Self::start_with_port(serve, "--listen", tempfile::tempdir()?, cores, flags)
+    }
+
     /// Stops, and gives the folder for the next start.
     pub fn stop(self) -> TempDir {
         drop(self.process);
@@ -59,7 +66,7 @@ impl Service {
 
     /// Starts on the data in `folder`, and waits until the list has loaded.
     pub fn start_in(folder: TempDir, cores: &[usize], flags: &[&str]) -> Result<Self> {
-        Self::start_with_port("--listen", folder, cores, flags)
+        Self::start_with_port(command()?, "--listen", folder, cores, flags)
     }
 
     /// Starts with HTTPS on `tls_port`, by `tls.pem` in its folder. Its own port is then the admin
@@ -71,17 +78,17 @@ impl Service {
         std::fs::write(&pem, made.cert.pem() + &made.key_pair.serialize_pem())?;
         let (listen, pem) = (format!("--listen=127.0.0.1:{tls_port}"), pem.display().to_string());
         let flags = [flags, &[&listen, "--tls-cert", &pem, "--tls-key", &pem]].concat();
-        Self::start_with_port("--admin-listen", folder, cores, &flags)
+        Self::start_with_port(command()?, "--admin-listen", folder, cores, &flags)
     }
 
     fn start_with_port(
+        mut serve: Command,
         flag: &str,
         folder: TempDir,
         cores: &[usize],
         flags: &[&str],
     ) -> Result<Self> {
         let port = free_port()?;
-        let mut serve = command()?;
         serve.args(["serve", flag, &format!("127.0.0.1:{port}")]);
         serve.env("MUSTERLIST_RATE_LIMIT", "60000000");
         serve.arg("--data").arg(folder.path().join("data")).args(flags);

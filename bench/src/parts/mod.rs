@@ -1,6 +1,7 @@
 //! The benchmarks, one to a subcommand.
 
 mod admin;
+mod against;
 mod catalog;
 mod client;
 mod cluster;
@@ -18,6 +19,7 @@ mod soak;
 mod tunnel;
 
 use std::env;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -50,15 +52,15 @@ pub struct Options {
     /// Leave out PostgreSQL
     #[arg(long, global = true)]
     no_postgres: bool,
-    /// The size of the fleet in the parts list, restart and client
+    /// The size of the fleet in the parts list, against, restart and client
     #[arg(long, global = true, default_value_t = SERVERS, value_parser = clap::value_parser!(u64).range(100..=SERVERS))]
     servers: u64,
-    /// Only this fleet, in the parts list and https
+    /// Only this fleet, in the parts list, https and against
     #[arg(long, global = true)]
     fleet: Option<Game>,
 }
 
-#[derive(Clone, Copy, Subcommand)]
+#[derive(Clone, Subcommand)]
 enum Part {
     /// Hosts and players over HTTPS, beside nginx
     Https,
@@ -91,6 +93,11 @@ enum Part {
         /// How long
         #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..=600))]
         minutes: u64,
+    },
+    /// This build beside another, in short turns, which suits a busy host; not run by default
+    Against {
+        /// The other build's `musterlist`
+        program: PathBuf,
     },
     /// The client library and the command: an idle frame, and reading the list
     Client,
@@ -139,6 +146,9 @@ pub fn run(options: Options) -> Result<()> {
         match part {
             Part::Https => run.fleets().try_for_each(|fleet| https::run(&run, fleet))?,
             Part::List => run.fleets().try_for_each(|fleet| list::run(&run, fleet))?,
+            Part::Against { program } => {
+                run.fleets().try_for_each(|fleet| against::run(&run, fleet, program))?;
+            }
             Part::Spread => list::spread(&run)?,
             Part::Joining => joining::run(&run)?,
             Part::Million => million::run(&run)?,
