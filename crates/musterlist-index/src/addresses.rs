@@ -7,6 +7,8 @@ use std::net::IpAddr;
 use fixedbitset::FixedBitSet;
 use musterlist_api::{Family, Row};
 
+use crate::bitset::set_row;
+
 /// The hash of an IP address, a port and a row. The hash takes half of what an address would.
 /// It has 64 bits and a secret key, so nobody can make two addresses share one.
 type Place = (u64, u16, u32);
@@ -48,7 +50,7 @@ impl Addresses {
                 Some(backlog) => backlog.push(place),
                 None => _ = self.places.insert(place),
             }
-            self.by_family[Family::of(address.ip()) as usize].grow_and_insert(row_id as usize);
+            set_row(&mut self.by_family[Family::of(address.ip()) as usize], row_id, true);
         }
     }
 

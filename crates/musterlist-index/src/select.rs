@@ -202,9 +202,13 @@ impl Executor<'_> {
 
     /// The locations that are within the ceiling, if there is one.
     fn near_locations(&self) -> Option<impl Iterator<Item = &str>> {
-        let most = self.query.ceiling()?;
-        let near = self.query.latencies.iter().filter(move |(_, ms)| **ms <= most);
-        Some(near.map(|(id, _)| id.as_str()))
+        self.query.ceiling().map(|_| self.accepted_latencies().map(|(id, _)| id.as_str()))
+    }
+
+    /// The locations that were measured, with their latencies, but for those beyond a ceiling.
+    fn accepted_latencies(&self) -> impl Iterator<Item = (&String, &u32)> {
+        let most = self.query.ceiling().unwrap_or(u32::MAX);
+        self.query.latencies.iter().filter(move |(_, ms)| **ms <= most)
     }
 
     fn narrow(&self, rows: &mut Option<FixedBitSet>, filter: impl FnOnce(&mut FixedBitSet)) {
@@ -311,8 +315,7 @@ impl Executor<'_> {
 
     /// Takes the locations of one latency at a time, each time in the order of players.
     fn by_latency(&self, descending: bool, matches: Matches<'_>, pager: &mut Pager) {
-        let mut measured: Vec<_> = self.query.latencies.iter().collect();
-        measured.retain(|(_, ms)| self.query.ceiling().is_none_or(|most| **ms <= most));
+        let mut measured: Vec<_> = self.accepted_latencies().collect();
         measured.sort_unstable_by_key(|&(_, &ms)| if descending { !ms } else { ms });
         let located_at = |locations: &[(&String, &u32)]| {
             let ids = locations.iter().map(|(id, _)| id.as_str());

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use fixedbitset::FixedBitSet;
 
+use crate::bitset::set_row;
+
 #[derive(Default)]
 pub(crate) struct Tags(HashMap<String, TaggedRows>);
 
@@ -26,7 +28,7 @@ impl Tags {
         }
         for tag in new.iter().filter(|tag| !old.contains(tag)) {
             let tagged = self.0.entry(tag.clone()).or_default();
-            tagged.rows.grow_and_insert(row_id as usize);
+            set_row(&mut tagged.rows, row_id, true);
             tagged.count += 1;
         }
     }

@@ -233,10 +233,9 @@ impl Reservation {
 
     /// The most memory that it takes, whoever is yet to be admitted.
     pub(crate) fn bytes(&self) -> usize {
-        let keys = [self.id.as_str(), self.owner.player_id().unwrap_or_default()];
+        let ids = [&self.id, self.owner.player_id().unwrap_or_default(), &self.server_id];
         let named = self.player_ids().unwrap_or_default().iter().map(String::as_str);
-        let texts =
-            keys.into_iter().chain([self.server_id.as_str()]).chain(self.context()).chain(named);
+        let texts = ids.into_iter().chain(self.context()).chain(named);
         BASE_BYTES
             + texts.map(|text| text.len() + TEXT_BYTES).sum::<usize>()
             + self.open_seats() * (LONGEST_PLAYER_ID + TEXT_BYTES)

@@ -8,7 +8,7 @@ use std::ops::Range;
 use musterlist_api::Comparable;
 use prefetch_index::prefetch_index;
 
-use super::chunk::{KEY_BYTES, key};
+use super::chunk::{TEXT_BYTES_IN_KEY, key};
 
 /// How many values ahead of the insertions their texts are asked for.
 const LOOKAHEAD: usize = 8;
@@ -51,7 +51,7 @@ impl Backlog {
 
     pub(super) fn push(&mut self, row_id: u32, value: Comparable<'_>, spelling: Option<&str>) {
         let mut next_bytes = [0; 8];
-        for (to, from) in next_bytes.iter_mut().zip(value.folded.bytes().skip(KEY_BYTES)) {
+        for (to, from) in next_bytes.iter_mut().zip(value.folded.bytes().skip(TEXT_BYTES_IN_KEY)) {
             *to = from;
         }
         self.values.push(Waiting {

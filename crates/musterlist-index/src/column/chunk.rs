@@ -12,7 +12,7 @@ use crate::texts::make_room;
 /// The top bit of a packed field, which no offset or row id needs.
 const FLAG: u32 = 1 << 31;
 /// How many of a text's bytes are in its [`key`].
-pub(super) const KEY_BYTES: usize = 6;
+pub(super) const TEXT_BYTES_IN_KEY: usize = 6;
 
 /// The rows that have a value.
 #[derive(Clone, Copy)]
@@ -223,7 +223,7 @@ impl Chunk {
 pub(super) fn key(value: Comparable<'_>) -> f64 {
     value.number.unwrap_or_else(|| {
         let mut bytes = [0x7F, 0xF8, 0, 0, 0, 0, 0, 0];
-        for (to, from) in bytes[8 - KEY_BYTES..].iter_mut().zip(value.folded.bytes()) {
+        for (to, from) in bytes[8 - TEXT_BYTES_IN_KEY..].iter_mut().zip(value.folded.bytes()) {
             *to = from;
         }
         f64::from_be_bytes(bytes)
